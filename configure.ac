@@ -1,0 +1,78 @@
+AC_PREREQ([2.69])
+AC_INIT([Weft], [1.0.0], [], [weft])
+AC_CONFIG_SRCDIR([src/uct/api/weft/weft.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_ARG_ENABLE([debug], [AS_HELP_STRING([--enable-debug], [optimise less, and check thread modes and invariants])],
+              [], [enable_debug=no])
+AC_ARG_ENABLE([sanitizer],
+              [AS_HELP_STRING([--enable-sanitizer=address|thread], [build with a sanitizer; address includes undefined])],
+              [], [enable_sanitizer=no])
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])], [], [enable_werror=no])
+
+AS_IF([test "$enable_debug" = yes], [optimise="-O1 -g"], [optimise="-O2 -g"])
+: "${CFLAGS=$optimise}" "${CXXFLAGS=$optimise}"
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+AC_LANG([C++])
+
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([Weft runs on Linux only])])
+CXX="$CXX -std=c++20"
+AC_MSG_CHECKING([for C++20])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <span>
+#include <bit>]], [[static_assert(std::bit_ceil(3u) == 4);]])], [AC_MSG_RESULT([yes])],
+                  [AC_MSG_ERROR([$CXX does not compile C++20: install g++ 12 or clang 14, or later])])
+
+WEFT_FLAGS="-pthread -Wall -Wextra -Wshadow -Wformat=2 -Wundef"
+AS_IF([test "$enable_werror" = yes], [WEFT_FLAGS="$WEFT_FLAGS -Werror"])
+AS_CASE([$enable_sanitizer],
+  [no], [],
+  [address], [WEFT_FLAGS="$WEFT_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"],
+  [thread], [WEFT_FLAGS="$WEFT_FLAGS -fsanitize=thread"],
+  [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not "$enable_sanitizer"])])
+AC_SUBST([WEFT_FLAGS])
+AC_SUBST([SANITIZER], [$enable_sanitizer])
+WEFT_TRY_CXXFLAG([LIBWEFT_FLAGS], [-fno-plt])
+AC_SUBST([LIBWEFT_FLAGS])
+
+AS_IF([test "$enable_debug" = yes], [debug=1], [debug=0])
+AC_DEFINE_UNQUOTED([WEFT_DEBUG_BUILD], [$debug], [1 to check thread modes and invariants.])
+
+WEFT_REPORT([transports], [self shm cma])
+
+WEFT_OPTIONAL([ompi], [the Open MPI BTL], [libopenmpi-dev], [
+  AC_ARG_VAR([MPICC], [the compiler wrapper of Open MPI 4])
+  AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc])
+  AS_IF([test -n "$MPICC" && "$MPICC" --showme:version 2>&1 | grep -q 'Open MPI 4\.'], [
+    for dir in $("$MPICC" --showme:incdirs); do
+      OMPI_CPPFLAGS="$OMPI_CPPFLAGS -isystem $dir"
+      AS_IF([test -f "$dir/opal/mca/btl/btl.h"], [found=yes])
+    done
+    for dir in $("$MPICC" --showme:libdirs); do OMPI_LDFLAGS="$OMPI_LDFLAGS -L$dir"; done
+  ])
+  AC_SUBST([OMPI_CPPFLAGS])
+  AC_SUBST([OMPI_LDFLAGS])
+])
+
+WEFT_OPTIONAL([gtest], [the tests], [libgtest-dev and libgmock-dev], [PKG_CHECK_MODULES([GTEST], [gmock], [found=yes], [:])])
+
+AC_DEFINE_UNQUOTED([WEFT_BUILD_INFO],
+  ["version: $PACKAGE_VERSION\nhost: $host\ncompiler: $($CXX --version | sed 1q)\nflags: $(echo "$CXXFLAGS" | tr -d '"\\')\ndebug: $enable_debug\nsanitizer: $enable_sanitizer\n"],
+  [What weft_build_info returns.])
+
+AC_CONFIG_FILES([Makefile weft.pc:src/uct/api/weft.pc.in])
+AC_OUTPUT
+
+cat <<EOF
+
+Weft $PACKAGE_VERSION will be installed in $prefix (debug: $enable_debug, sanitizer: $enable_sanitizer)
+$weft_report
+
+EOF
