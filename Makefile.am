@@ -14,6 +14,21 @@ lib_LTLIBRARIES =
 check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh .clang-format .clang-tidy .gitignore $(wildcard $(srcdir)/*.md $(srcdir)/LICENSE)
+
+# The tarball takes these folders whole, so no list of headers, scripts or pages can fall behind.
+DIST_FOLDERS = $(notdir $(wildcard $(addprefix $(srcdir)/,.ci bench contrib docs examples src test)))
+NOT_DISTRIBUTED = *.o *.lo *.la *~ .deps .libs .dirstamp __pycache__ $(PROGRAMS) $(check_PROGRAMS)
+dist-hook:
+	tar -C $(srcdir) -c $(NOT_DISTRIBUTED:%='--exclude=%') $(DIST_FOLDERS) | tar -C $(distdir) -x --skip-old-files
+
+.PHONY: test-programs
+test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+
+check-local: all test-programs
+	+$(srcdir)/test/run .
+
+clean-local:
+	rm -rf stage stage-root test-results
 
 include src/build.mk

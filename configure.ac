@@ -8,11 +8,12 @@ AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_ARG_ENABLE([debug], [AS_HELP_STRING([--enable-debug], [optimise less, and check thread modes and invariants])],
-              [], [enable_debug=no])
+              [WEFT_YES_OR_NO([--enable-debug], [$enableval])], [enable_debug=no])
 AC_ARG_ENABLE([sanitizer],
               [AS_HELP_STRING([--enable-sanitizer=address|thread], [build with a sanitizer; address includes undefined])],
               [], [enable_sanitizer=no])
-AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])], [], [enable_werror=no])
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])],
+              [WEFT_YES_OR_NO([--enable-werror], [$enableval])], [enable_werror=no])
 
 AS_IF([test "$enable_debug" = yes], [optimise="-O1 -g"], [optimise="-O2 -g"])
 : "${CFLAGS=$optimise}" "${CXXFLAGS=$optimise}"

@@ -4,11 +4,14 @@ dnl WEFT_REPORT(part, verdict): adds a row to the table.
 AC_DEFUN([WEFT_REPORT], [weft_report="$weft_report
 $(printf '  %-22s %s' "$1" "$2")"])
 
+dnl WEFT_YES_OR_NO(option, value): refuses any other value.
+AC_DEFUN([WEFT_YES_OR_NO], [AS_CASE([$2], [yes|no], [], [AC_MSG_ERROR([$1 takes yes or no, not "$2"])])])
+
 dnl WEFT_OPTIONAL(option, part, Debian packages, check)
 dnl Adds --with-OPTION and the conditional HAVE_OPTION. The check sets found=yes where the part can be built.
 AC_DEFUN([WEFT_OPTIONAL], [
-  AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1], [build $2 (default: if possible; needs $3)])], [],
-              [AS_TR_SH([with_$1])=check])
+  AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1], [build $2 (default: if possible; needs $3)])],
+              [WEFT_YES_OR_NO([--with-$1], [$withval])], [AS_TR_SH([with_$1])=check])
   found=no
   AS_IF([test "$AS_TR_SH([with_$1])" != no], [$4])
   AS_CASE([$found/$AS_TR_SH([with_$1])],

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,23 @@ def pytest_configure(config):
         environment.delenv(name)
 
 
+def read_make_variables(build):
+    return dict(re.findall(r"^(\w+) = ?(.*)$", (build / "Makefile").read_text(), re.MULTILINE))
+
+
+def build_directory(config):
+    directory = config.getoption("--build")
+    if directory is None or not (directory / "config.status").exists():
+        raise pytest.UsageError("--build=DIR must name a directory in which configure has run")
+    return directory.resolve()
+
+
+def pytest_collection_modifyitems(config, items):
+    if read_make_variables(build_directory(config))["SANITIZER"] != "no":
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("once")])
+        items[:] = [item for item in items if not item.get_closest_marker("once")]
+
+
 @pytest.fixture(scope="session")
 def source():
     """The top of the source tree."""
@@ -28,10 +46,7 @@ def source():
 @pytest.fixture(scope="session")
 def build(pytestconfig):
     """The build directory."""
-    directory = pytestconfig.getoption("--build")
-    if directory is None or not (directory / "config.status").exists():
-        pytest.exit("--build=DIR must name a directory in which configure has run", returncode=2)
-    return directory.resolve()
+    return build_directory(pytestconfig)
 
 
 @pytest.fixture(scope="session")
@@ -46,11 +61,20 @@ def prefix(build):
 @pytest.fixture(scope="session")
 def make_variable(build):
     """Gives a value that configure chose, such as make_variable("CC")."""
-    values = dict(re.findall(r"^(\w+) = ?(.*)$", (build / "Makefile").read_text(), re.MULTILINE))
-    return values.__getitem__
+    return read_make_variables(build).__getitem__
 
 
 @pytest.fixture(scope="session")
 def sanitizer(make_variable):
     """The build's sanitizer: "no", "address" or "thread"."""
     return make_variable("SANITIZER")
+
+
+@pytest.fixture(scope="session")
+def tarball(build, make_variable, tmp_path_factory):
+    """The tree that `make dist` packs, unpacked."""
+    folder = tmp_path_factory.mktemp("tarball")
+    name = f"weft-{make_variable('PACKAGE_VERSION')}"
+    subprocess.run(["make", "--silent", "-C", build, "dist"], check=True)
+    subprocess.run(["tar", "-C", folder, "-xf", build / f"{name}.tar.gz"], check=True)
+    return folder / name
