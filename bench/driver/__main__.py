@@ -1,0 +1,125 @@
+"""The command line of bench/run. To add a comparison, start at rows.py."""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import report
+from build import SOURCE, Places, build_program, build_weft
+from launch import ISOLATE, Launcher, choose_cpus
+from model import BenchError, Program, Row, Run
+from rounds import measure_row
+from rows import ROWS
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f'expected a number from 1 up, not "{text}"')
+    return int(text)
+
+
+def cpu_pair(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+),(\d+)", text)
+    cpus = (int(match[1]), int(match[2])) if match else None
+    allowed = os.sched_getaffinity(0)
+    if cpus is None or cpus[0] == cpus[1] or not allowed.issuperset(cpus):
+        raise argparse.ArgumentTypeError(f'expected two different CPUs among {sorted(allowed)}, as A,B, not "{text}"')
+    return cpus
+
+
+def matching_rows(pattern: str) -> list[Row]:
+    try:
+        rows = [row for row in ROWS if re.search(pattern, row.name)]
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f'"{pattern}" is not a regular expression: {error}') from None
+    if not rows:
+        raise argparse.ArgumentTypeError(f'no row matches "{pattern}": they are {", ".join(row.name for row in ROWS)}')
+    return rows
+
+
+def parse_arguments() -> argparse.Namespace:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Compare Weft with UCX, and MPI over Weft with MPI over vader. Run it on an idle machine.",
+        epilog="The exit status is 1 if a row failed, but not if it missed its target. See docs/performance.md.",
+    )
+    add = parser.add_argument
+    add("--only", metavar="PATTERN", type=matching_rows, default=ROWS, help="rows whose names match this regex")
+    add("--rounds", metavar="N", type=positive, help="rounds for every row (default: 3 to 41, by row)")
+    add("--json", metavar="FILE", type=Path, help="also write every sample to this file")
+    add("--prefix", metavar="DIR", type=Path, help="measure the Weft installed here, instead of building it")
+    add("--peers", metavar="DIR", type=Path, default=cache / "weft" / "peers", help="default: %(default)s")
+    add("--work", metavar="DIR", type=Path, default=SOURCE / "build-bench", help="for builds (default: %(default)s)")
+    add("--cpus", metavar="A,B", type=cpu_pair, help="default: the first two cores")
+    add("--verbose", "-v", action="store_true", help="print every sample, of the slower baselines too")
+    add("--commands", action="store_true", help="build, then print each run's command instead of measuring")
+    return parser.parse_args()
+
+
+def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
+    """Builds what the rows need. Returns the programs that could not be built, which fail only their own rows."""
+    needed = {run.program for row in rows for run in row.runs}
+    places.work.mkdir(parents=True, exist_ok=True)
+    if not has_prefix and needed & {Program.WEFT, Program.MPI}:
+        build_weft(places)
+    broken = {}
+    for program in needed:
+        try:
+            build_program(program, places)
+        except BenchError as error:
+            print(f"bench/run: {error}", file=sys.stderr)
+            broken[program] = BenchError(f"{program.value} could not be built: see above")
+    return broken
+
+
+def print_commands(rows: list[Row], launcher: Launcher) -> None:
+    for row in rows:
+        for run in row.runs:
+            print(f"{shlex.join([str(ISOLATE), *launcher.command(run)])}  # {row.name}: {run.label}")
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    work = arguments.work.resolve()
+    places = Places(work, (arguments.prefix or work / "stage").resolve(), arguments.peers.resolve())
+    launcher = Launcher(places, arguments.cpus or choose_cpus())
+    if arguments.json:
+        arguments.json.touch()  # Fail now, not after the measuring.
+    broken = build_all(arguments.only, places, arguments.prefix is not None)
+    if arguments.commands:
+        print_commands(arguments.only, launcher)
+        return 1 if broken else 0
+
+    def measure(run: Run) -> float:
+        if run.program in broken:
+            raise broken[run.program]
+        return launcher.measure(run)
+
+    machine = report.describe_machine(launcher.cpus)
+    print("; ".join(f"{name}: {value}" for name, value in machine.items()), report.HEADING.rstrip(), sep="\n")
+    results = []
+    for row in arguments.only:
+        results.append(measure_row(row, arguments.rounds or row.rounds, measure))
+        print(report.format_result(results[-1], arguments.verbose), flush=True)
+        if arguments.json:
+            document = {"machine": machine, "rows": [report.as_json(result) for result in results]}
+            arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    print(report.format_totals(results))
+    return 1 if any(result.failed for result in results) else 0
+
+
+def main() -> int:
+    try:
+        return compare(parse_arguments())
+    except (BenchError, OSError) as error:
+        print(f"bench/run: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+sys.exit(main())

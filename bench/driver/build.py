@@ -1,0 +1,90 @@
+"""Installs the peers, and builds Weft and the benchmark programs."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from model import BenchError, Program
+
+BENCH = Path(__file__).resolve().parent.parent
+SOURCE = BENCH.parent
+
+
+@dataclass(frozen=True)
+class Places:
+    work: Path  # For the programs, and for Weft's build, which installs into its stage/.
+    prefix: Path  # Where Weft is installed.
+    peers: Path
+
+    def binary(self, program: Program) -> Path:
+        return self.work / program.value
+
+
+def call(command: Sequence[str | Path]) -> str:
+    """Runs a step of the build, and shows its output only if it fails."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
+    except OSError as error:
+        raise BenchError(f"cannot run {words[0]}: {error.strerror}; contrib/install-deps installs the tools") from None
+    if done.returncode != 0:
+        raise BenchError("\n".join([f"{shlex.join(words)} failed:", *done.stdout.splitlines()[-20:]]))
+    return done.stdout
+
+
+def open_mpi_tool(name: str) -> str:
+    """Debian's name for Open MPI's own tool, where the plain name may be MPICH's."""
+    return shutil.which(f"{name}.openmpi") or name
+
+
+def build_weft(places: Places) -> None:
+    """With configure's default options, as a user would."""
+    if subprocess.run([SOURCE / "contrib" / "install-deps", "build", "test"], stdout=sys.stderr).returncode != 0:
+        raise BenchError("the packages that the build needs could not be installed")
+    print(f"Building Weft in {places.work}", file=sys.stderr)
+    call([SOURCE / "contrib" / "build", places.work, "--without-gtest"])
+
+
+def library_flags(program: Program, places: Places) -> list[str]:
+    """Libraries go by their full paths, as -L would also bring in the peers' copy of the C++ runtime."""
+
+    def installed_in(prefix: Path, *libraries: str) -> list[str]:
+        files = [prefix / "lib" / f"lib{name}.so" for name in libraries]
+        if not files[0].exists():
+            raise BenchError(f"{files[0]} is missing")
+        return ["-isystem", str(prefix / "include"), *map(str, files), "-Xlinker", f"-rpath={prefix / 'lib'}"]
+
+    if program is Program.WEFT:
+        return installed_in(places.prefix, "weft")
+    if program is Program.UCX:
+        call([BENCH / "install-peers", places.peers])
+        return installed_in(places.peers / "ompi5", "uct", "ucs")
+    if program is Program.MPI:
+        mpicc = open_mpi_tool("mpicc")
+        return call([mpicc, "--showme:compile"]).split() + call([mpicc, "--showme:link"]).split()
+    return []
+
+
+def build_program(program: Program, places: Places) -> None:
+    """Every program gets the same compiler and flags. It is built again only if those or its sources have changed."""
+    binary, source = places.binary(program), BENCH / f"{program.value}.cc"
+    compiler = shlex.split(os.environ.get("CXX", "g++"))
+    flags = ["-std=c++20", "-O3", "-g", "-pthread", *library_flags(program, places)]
+    command = [*compiler, "-o", str(binary), str(source), *flags]
+
+    inputs = [source, *BENCH.glob("*/*.h")]
+    if program is Program.WEFT:
+        inputs += (places.prefix / "include" / "weft").iterdir()
+    digest = hashlib.sha256(repr(command).encode() + b"".join(path.read_bytes() for path in sorted(inputs))).hexdigest()
+    stamp = binary.with_suffix(".digest")
+    if binary.exists() and stamp.exists() and stamp.read_text() == digest:
+        return
+    print(f"Compiling {binary}", file=sys.stderr)
+    call(command)
+    stamp.write_text(digest)

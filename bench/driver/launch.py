@@ -1,0 +1,78 @@
+"""Turns a run into a command, and runs that once, in namespaces of its own and under a time limit."""
+
+import math
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from build import SOURCE, Places, open_mpi_tool
+from model import BenchError, Program, Run
+
+ISOLATE = SOURCE / "test" / "isolate"
+TIME_LIMIT = 20.0  # Seconds.
+
+
+def choose_cpus() -> tuple[int, int]:
+    """The first two allowed CPUs that are not threads of one core."""
+
+    def core(cpu: int) -> str:
+        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+
+    first, *rest = sorted(os.sched_getaffinity(0))
+    for cpu in rest:
+        if core(cpu) != core(first):
+            return first, cpu
+    raise BenchError("two cores are needed, and this process may use one; --cpus chooses CPUs regardless")
+
+
+@dataclass(frozen=True)
+class Launcher:
+    places: Places
+    cpus: tuple[int, int]
+
+    def command(self, run: Run) -> list[str]:
+        cpus = (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
+        program = [str(self.places.binary(run.program)), *run.arguments.split()]
+        environment = ["env", *run.environment.split()]
+        if run.program is not Program.MPI:
+            return [*environment, *program, f"cpu0={cpus[0]}", f"cpu1={cpus[1]}"]
+        # The ranks are pinned behind mpirun's back, so it cannot tell when they share a core.
+        first, second = (["-n", "1", "taskset", "-c", str(cpu), *program] for cpu in cpus)
+        mpirun = [open_mpi_tool("mpirun"), "--bind-to", "none", *run.mpirun.split()]
+        finds_weft = [str(self.places.prefix / "bin" / "weft_run")] if "weft" in run.mpirun else []
+        return [*environment, *finds_weft, *mpirun, *first, ":", *second]
+
+    def measure(self, run: Run) -> float:
+        return read_figure(run_isolated(self.command(run)))
+
+
+def run_isolated(command: list[str], time_limit: float = TIME_LIMIT) -> str:
+    """Returns the output of a command that has only loopback, and leaves no process, file or segment behind."""
+    try:
+        done = subprocess.run(
+            [str(ISOLATE), *command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=time_limit,
+        )
+    except subprocess.TimeoutExpired:
+        raise BenchError(f"no result within {time_limit:g} s") from None
+    if done.returncode != 0:
+        raise BenchError(f"exit status {done.returncode}: {excerpt(done.stdout)}")
+    return done.stdout
+
+
+def excerpt(output: str) -> str:
+    """The first lines that have words in them, since the cause comes before its consequences."""
+    return "\n".join([line for line in output.splitlines() if re.search(r"\w", line)][:6]) or "no output"
+
+
+def read_figure(output: str) -> float:
+    figures = re.findall(r"^result ([0-9.]+(?:e[-+][0-9]+)?)$", output, re.MULTILINE)
+    if len(figures) != 1 or not 0 < float(figures[0]) < math.inf:
+        raise BenchError(f"expected one result above zero, and got: {excerpt(output)}")
+    return float(figures[0])

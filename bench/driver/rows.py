@@ -1,0 +1,143 @@
+"""Every comparison, as data. docs/performance.md says what each one measures."""
+
+from model import GB_PER_S, KB, MILLION_PER_S, MS, NS, PERCENT, US, Program, Row, Run, Target, figure, ratio
+
+SIZES = {"8": 8, "1k": 1 << 10, "64k": 64 << 10, "1m": 1 << 20}
+MANY = 21  # Rounds for latency, which depends on the cache lines that each pair of processes happens to get.
+FEW = 3  # Rounds for figures that hardly vary.
+
+
+def weft(arguments: str, environment: str = "", label: str = "Weft") -> Run:
+    """At default settings, so with every transport open."""
+    return Run(label, Program.WEFT, f"{arguments} transport=shm", environment)
+
+
+def weft_tcp(arguments: str) -> Run:
+    return Run("Weft", Program.WEFT, f"{arguments} transport=tcp", "WEFT_TLS=tcp")
+
+
+def ucx(arguments: str, *ways: str, hooks: bool = False) -> tuple[Run, ...]:
+    """One run for each way, which is "TRANSPORT", "TRANSPORT LAYOUT" or "TRANSPORT LAYOUT OPERATION".
+
+    UCX's memory hooks slow its start and do nothing for these transports, so they are off unless asked for.
+    """
+
+    def run(way: str) -> Run:
+        choices = " ".join(f"{name}={word}" for name, word in zip(("transport", "layout", "operation"), way.split()))
+        return Run(f"UCX {way}", Program.UCX, f"{arguments} {choices}", "" if hooks else "UCX_MEM_EVENTS=n")
+
+    return tuple(run(way) for way in ways)
+
+
+def on_shm(*layouts: str) -> list[str]:
+    return [f"{transport} {layout}" for transport in ("posix", "sysv") for layout in layouts]
+
+
+def transfer(size: str, cycle_bytes: int = 0) -> str:
+    """A buffer that moves until `cycle_bytes` have gone, and at least once, between being written and being read."""
+    return f"transfer size={SIZES[size]} count={max(1, cycle_bytes // SIZES[size])} layout=zcopy"
+
+
+# UCT has two ways between private buffers: one operation by CMA, or messages that the harness cuts and reassembles.
+BY_CMA = ["cma zcopy put", "cma zcopy get"]
+IN_FRAGMENTS = on_shm("bcopy message")
+
+
+def private_buffers(name: str, test: str, ways: list[str], target: Target | None = None) -> Row:
+    return Row(name, GB_PER_S, weft(test), ucx(test, *ways), target)
+
+
+HOT = 256 << 20
+HOT_1M = transfer("1m", HOT)
+MAPPED_PUT = f"{HOT_1M} memory=mapped"
+
+SHARED_MEMORY = [
+    Row("shm/latency-8", NS, weft("latency"), ucx("latency", *on_shm("short")), ratio(1.0), MANY),
+    Row("shm/latency-1k", NS, weft("latency size=1024"), ucx("latency size=1024", *on_shm("bcopy")), None, MANY),
+    Row("shm/rate-8", MILLION_PER_S, weft("rate"), ucx("rate", *on_shm("short")), ratio(3)),
+    Row("shm/mapped-1m", GB_PER_S, weft(MAPPED_PUT), ucx(MAPPED_PUT, *on_shm("short", "bcopy")), ratio(0.97)),
+    private_buffers("shm/private-1m-cma", HOT_1M, BY_CMA, ratio(1.3)),
+    private_buffers("shm/private-1m", HOT_1M, BY_CMA + IN_FRAGMENTS, ratio(1.3)),
+    private_buffers("shm/private-64k", transfer("64k", HOT // 4), BY_CMA + IN_FRAGMENTS),
+    private_buffers("shm/rewritten-1m", transfer("1m"), BY_CMA + IN_FRAGMENTS),
+    private_buffers("shm/rewritten-64k", transfer("64k"), BY_CMA + IN_FRAGMENTS),
+    private_buffers("shm/fragments-1m", f"{HOT_1M} operation=message", IN_FRAGMENTS),
+    Row("shm/start", MS, weft("start"), ucx("start", *on_shm("short"), hooks=True), ratio(0.1), 5),
+    Row("shm/start-no-hooks", MS, weft("start"), ucx("start", *on_shm("short"))),
+    Row("shm/idle-resident", KB, weft("idle-resident"), ucx("idle-resident", "posix", "sysv"), figure(1000), FEW),
+    Row("shm/idle-reserved", KB, weft("idle-reserved"), ucx("idle-reserved", "posix", "sysv"), None, FEW),
+]
+
+
+def many_threads(name: str, test: str, target: Target | None, placement: str = "") -> Row:
+    test += " mode=multi milliseconds=300"
+    crowd = weft(f"{test} threads=32 {placement}", label="32 threads")
+    return Row(name, MILLION_PER_S, crowd, (weft(test, label="1 thread"),), target)
+
+
+def queued_gets(count: int) -> Run:
+    return weft(f"queued-gets count={count}", "WEFT_EMULATE=y", f"{count:,} gets")
+
+
+MULTI = weft("rate mode=multi", label="multi")
+
+THREADS = [
+    Row("threads/multi", MILLION_PER_S, MULTI, (weft("rate", label="single"),), ratio(0.6)),
+    many_threads("threads/32-messages", "thread-messages", ratio(0.5)),
+    many_threads("threads/32-messages-everywhere", "thread-messages", None, "everywhere=y"),
+    many_threads("threads/32-puts", "thread-puts", ratio(0.5)),
+    Row("flood/queued-gets", KB, queued_gets(2_000_000), (queued_gets(20_000),), ratio(1.1), FEW),
+]
+
+TCP_PUT = transfer("1m", HOT // 8)
+IDLE_WAIT = "idle-wait milliseconds=1500"
+BESIDE_TCP = weft("latency beside=tcp", "WEFT_TLS=sm,tcp", "shm and tcp")
+
+NETWORK = [
+    Row("tcp/latency-8", US, weft_tcp("latency"), ucx("latency", "tcp short", "tcp bcopy"), ratio(1.0), MANY),
+    Row("tcp/rate-8", MILLION_PER_S, weft_tcp("rate"), ucx("rate", "tcp short", "tcp bcopy"), ratio(10)),
+    Row("tcp/put-1m", GB_PER_S, weft_tcp(TCP_PUT), ucx(TCP_PUT, "tcp zcopy"), ratio(1.0)),
+    Row("tcp/beside-shm", NS, BESIDE_TCP, (weft("latency", "WEFT_TLS=sm", "shm alone"),), ratio(1.03), 2 * MANY - 1),
+    Row("wait/idle-shm", PERCENT, weft(IDLE_WAIT), (), figure(0.1), FEW),
+    Row("wait/idle-tcp", PERCENT, weft_tcp(IDLE_WAIT), (), figure(0.1), FEW),
+]
+
+
+def mpi(arguments: str, one_core: bool = False) -> tuple[Run, tuple[Run, ...]]:
+    """Open MPI over Weft and over vader. With one BTL beside self, nothing else can carry the traffic."""
+
+    def over(label: str, btl: str) -> Run:
+        options = f"--mca pml ob1 --mca osc rdma --mca btl self,{btl}"
+        return Run(label, Program.MPI, arguments, mpirun=options, one_core=one_core)
+
+    return over("Weft", "weft"), (over("vader", "vader"),)
+
+
+MPI = [
+    Row("mpi/latency-8", NS, *mpi("latency"), ratio(1.0), MANY),
+    Row("mpi/latency-1k", NS, *mpi("latency size=1024"), ratio(1.0), MANY),
+    Row("mpi/rate-8", MILLION_PER_S, *mpi("rate")),
+    Row("mpi/bandwidth-64k", GB_PER_S, *mpi(f"bandwidth size={SIZES['64k']}"), ratio(1.0)),
+    Row("mpi/bandwidth-1m", GB_PER_S, *mpi(f"bandwidth size={SIZES['1m']}"), ratio(1.0)),
+    Row("mpi/put-8", NS, *mpi("one-sided-latency operation=put count=1000"), ratio(1.0)),
+    Row("mpi/get-8", NS, *mpi("one-sided-latency operation=get count=1000"), ratio(1.0)),
+    Row("mpi/put-1m", GB_PER_S, *mpi(f"one-sided-bandwidth operation=put size={SIZES['1m']}"), ratio(1.0)),
+    Row("mpi/get-1m", GB_PER_S, *mpi(f"one-sided-bandwidth operation=get size={SIZES['1m']}"), ratio(1.0)),
+    Row("mpi/one-core", US, *mpi("latency", one_core=True), figure(10), 5),
+]
+
+
+def limit(label: str, arguments: str) -> Run:
+    return Run(label, Program.LIMITS, arguments)
+
+
+LIMITS = [
+    Row("limit/latency-8", NS, limit("cache line", "latency")),
+    Row("limit/rate-8", MILLION_PER_S, limit("bare ring", "rate")),
+    Row("limit/mapped-1m", GB_PER_S, limit("memcpy", f"copy size={SIZES['1m']}")),
+    Row("limit/private-1m-one-core", GB_PER_S, limit("CMA", f"cma size={SIZES['1m']}")),
+    Row("limit/private-1m-two-cores", GB_PER_S, limit("CMA", f"cma size={SIZES['1m']} threads=2")),
+    Row("limit/tcp-latency-8", US, limit("polled recv", "tcp-latency")),
+]
+
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *MPI, *LIMITS]

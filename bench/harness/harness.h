@@ -1,0 +1,21 @@
+// Chooses among the tests that every library runs.
+#pragma once
+
+#include "footprint.h"
+#include "traffic.h"
+
+namespace bench {
+
+template <class Link>
+void run_common_test(const Options& options) {
+  if (const char* state = std::getenv(kRestarted)) return first_message<Link>(options, state);
+  if (options.test == "start") return run_pair(options, start);
+  if (options.test == "latency") return run_pair(options, latency<Link>);
+  if (options.test == "rate") return run_pair(options, rate<Link>);
+  if (options.test == "transfer") return run_pair(options, transfer<Link>);
+  if (options.test == "idle-resident") return idle_memory<Link>(options, &Footprint::resident);
+  if (options.test == "idle-reserved") return idle_memory<Link>(options, &Footprint::reserved);
+  options.refuse_test();
+}
+
+}  // namespace bench
