@@ -1,0 +1,94 @@
+// The background thread of a context.
+#include "ucs/async/async_thread.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <new>
+#include <thread>
+
+namespace weft::ucs {
+
+AsyncThread::~AsyncThread() {
+  if (!started_) return;
+  stop_.ring();
+  pthread_join(thread_, nullptr);
+}
+
+Status AsyncThread::start(Action on_start) {
+  loops_ = WEFT_TRY(PollSet::create());
+  stop_ = WEFT_TRY(Wakeup::create());
+  WEFT_TRY(loops_.add(stop_.fd(), EPOLLIN, nullptr));
+  on_start_ = &on_start;
+
+  // The thread inherits the mask, so no signal can reach it even before its first instruction.
+  sigset_t all;
+  sigset_t callers;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &callers);
+  const auto main = [](void* self) -> void* {
+    static_cast<AsyncThread*>(self)->run();
+    return nullptr;
+  };
+  const int error = pthread_create(&thread_, nullptr, main, this);
+  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+  if (error != 0) {
+    errno = error;
+    return fail_errno("cannot start the background thread (see ulimit -u)");
+  }
+  started_ = true;
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return on_start_ == nullptr; });
+  return Status::kOk;
+}
+
+Status AsyncThread::attach(Client& client) {
+  const std::lock_guard lock(mutex_);
+  clients_.reserve(clients_.size() + 1);
+  WEFT_TRY(loops_.add(client.loop.fd(), EPOLLIN, &client));
+  clients_.push_back(&client);
+  return Status::kOk;
+}
+
+void AsyncThread::detach(Client& client) {
+  std::unique_lock lock(mutex_);
+  if (std::erase(clients_, &client) != 0) loops_.remove(client.loop.fd());
+  changed_.wait(lock, [&] { return serving_ != &client; });
+}
+
+void AsyncThread::run() {
+  pthread_setname_np(pthread_self(), "weft-async");
+  {
+    const std::lock_guard lock(mutex_);
+    (*std::exchange(on_start_, nullptr))();
+    changed_.notify_all();
+  }
+  for (std::array<epoll_event, 16> space{};;) {
+    wait_for_events(loops_.fd(), POLLIN, kNever);
+    for (const epoll_event& event : loops_.ready(space)) {
+      if (event.data.ptr == nullptr) return;
+      serve(static_cast<Client*>(event.data.ptr));
+    }
+  }
+}
+
+void AsyncThread::serve(Client* client) {
+  std::unique_lock lock(mutex_);
+  if (std::ranges::find(clients_, client) == clients_.end()) return;  // detached since it was reported ready
+  serving_ = client;
+  lock.unlock();
+  try {
+    const BiasedLock::Borrowed borrowed(client->lock);
+    client->loop.dispatch();
+  } catch (const std::bad_alloc&) {
+    log_.error("the background thread is out of memory, and will try again");
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
+  lock.lock();
+  serving_ = nullptr;
+  changed_.notify_all();
+}
+
+}  // namespace weft::ucs

@@ -1,0 +1,155 @@
+// A ring of records from one writer to one reader, which may be in different processes.
+//
+// A record is an 8-byte header with its payload right behind it, so a small one costs the reader a single cache miss.
+// The writer stores the header last, so one that is killed leaves no half record, and the reader learns of a record
+// only by seeing a header that is not zero. The reader never writes to the ring. Instead, before each record is
+// published, the writer zeroes the place of the next header, where payload from the last lap could pass for one.
+//
+// A record never wraps: the last of a lap runs on into some slack, and the next starts at the beginning. Room goes back
+// through a counter on a line of its own, which the reader updates four times a lap, and the writer reads only when it
+// has used up what it knew of. test/model checks the protocol.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "ucs/sys/bytes.h"
+#include "ucs/sys/cpu.h"
+
+namespace weft::ucs {
+
+// The memory must start as zeros.
+struct RingMemory {
+  static constexpr size_t kHeaderSize = 8;
+  static constexpr size_t kSmallestSize = 128;
+
+  // `size` is a multiple of kCacheLine.
+  static constexpr size_t max_payload(size_t size) { return size / 8 - kHeaderSize; }
+  static constexpr size_t footprint(size_t size) { return align_up(size + size / 8, kCacheLine); }
+
+  // Each record ends on a boundary of its own size class. So in a run of equal records, none touches a line more than
+  // it needs.
+  static constexpr size_t record_end(size_t offset, size_t length) {
+    const size_t alignment = length <= 8 ? 16 : length <= 24 ? 32 : kCacheLine;
+    return align_up(offset + kHeaderSize + length, alignment);
+  }
+
+  [[nodiscard]] std::atomic_ref<uint64_t> header(size_t offset) const {
+    return std::atomic_ref<uint64_t>(*reinterpret_cast<uint64_t*>(data + offset));
+  }
+
+  std::byte* data = nullptr;
+  size_t size = 0;
+  std::atomic<uint64_t>* consumed = nullptr;  // a position: laps times the size, plus an offset
+};
+
+class RingWriter {
+ public:
+  RingWriter() = default;  // it has no room
+  explicit RingWriter(const RingMemory& ring) : ring_(ring), limit_(ring.size) {}
+
+  // Whether the room that is already known will do, without the end of a lap. The length is at most max_payload.
+  [[nodiscard]] bool has_room(size_t length) const { return RingMemory::record_end(offset_, length) < limit_; }
+
+  // Null when the reader is a full lap behind: the caller reports back-pressure.
+  [[nodiscard]] std::byte* reserve(size_t length) { return has_room(length) || find_room(length) ? room() : nullptr; }
+  [[nodiscard]] std::byte* room() const { return ring_.data + offset_ + RingMemory::kHeaderSize; }
+
+  // The tag must not be zero, nor the length more than was reserved.
+  [[gnu::always_inline]] void commit(uint32_t tag, size_t length) {
+    const RingMemory ring = ring_;
+    const size_t start = offset_;
+    size_t next = RingMemory::record_end(start, length);
+    if (next >= ring.size) [[unlikely]]
+      next = start_lap();
+    offset_ = next;
+    ring.header(next).store(0, std::memory_order_relaxed);
+    ring.header(start).store(uint64_t{tag} << 32 | length, std::memory_order_release);  // pairs with RingReader::peek
+    if (next + kPrefetchDistance + kCacheLine <= limit_) prefetch_for_write(ring.data + next + kPrefetchDistance);
+  }
+
+  // Where the last record ended. The reader is done with it once consumed() has reached this.
+  [[nodiscard]] uint64_t position() const { return lap_ + offset_; }
+
+  // Sequentially consistent, for a writer that has announced its sleep. Pairs with RingReader::publish.
+  [[nodiscard]] uint64_t consumed() const { return ring_.consumed->load(); }
+
+  // The value of consumed() on which the last refusal rested.
+  [[nodiscard]] uint64_t last_seen() const { return last_seen_; }
+
+ private:
+  static constexpr size_t kPrefetchDistance = 4 * kCacheLine;
+
+  bool find_room(size_t length) {
+    last_seen_ = consumed();
+    update_limit();
+    // A new lap needs its first header to have been read.
+    return has_room(length) || (RingMemory::record_end(offset_, length) >= ring_.size && last_seen_ > lap_);
+  }
+
+  size_t start_lap() {
+    lap_ += ring_.size;
+    update_limit();
+    return 0;
+  }
+
+  void update_limit() { limit_ = std::min<uint64_t>(ring_.size, last_seen_ + ring_.size - lap_); }
+
+  RingMemory ring_;
+  size_t offset_ = 0;
+  size_t limit_ = 0;  // of the offsets that may be written in this lap
+  uint64_t lap_ = 0;  // the position at which it began
+  uint64_t last_seen_ = 0;
+};
+
+class RingReader {
+ public:
+  struct Record {
+    explicit operator bool() const { return tag != 0; }
+
+    uint32_t tag;
+    uint32_t length;
+  };
+
+  RingReader() = default;
+  explicit RingReader(const RingMemory& ring) : ring_(ring), publish_at_(ring.size / 4) {}
+
+  // Check the length against max_payload before using it: the writer is another process.
+  [[nodiscard]] Record peek() const {
+    const uint64_t header = ring_.header(offset_).load(std::memory_order_acquire);  // pairs with RingWriter::commit
+    return {uint32_t(header >> 32), uint32_t(header)};
+  }
+
+  [[nodiscard]] Bytes payload(Record record) const {
+    return {ring_.data + offset_ + RingMemory::kHeaderSize, record.length};
+  }
+
+  // Steps past a record. True if it is time to publish.
+  [[nodiscard]] bool pop(Record record) {
+    offset_ = RingMemory::record_end(offset_, record.length);
+    if (offset_ < publish_at_) [[likely]]
+      return false;
+    if (offset_ >= ring_.size) {
+      offset_ = 0;
+      lap_ += ring_.size;
+    }
+    return true;
+  }
+
+  [[nodiscard]] uint64_t position() const { return lap_ + offset_; }
+
+  // Gives the room back. Sequentially consistent, so that the caller can then look for a sleeping writer.
+  void publish() {
+    ring_.consumed->store(position());
+    publish_at_ = std::min(ring_.size, offset_ + ring_.size / 4);
+  }
+
+ private:
+  RingMemory ring_;
+  size_t offset_ = 0;
+  size_t publish_at_ = 0;
+  uint64_t lap_ = 0;
+};
+
+}  // namespace weft::ucs

@@ -1,0 +1,63 @@
+// Owned file descriptors.
+#include "ucs/sys/descriptor.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace weft::ucs {
+
+Descriptor::~Descriptor() {
+  const int saved_errno = errno;  // a failed set-up unwinds before its caller looks
+  if (fd_ >= 0) close(fd_);
+  errno = saved_errno;
+}
+
+Result<Descriptor> Descriptor::adopt(int fd, const char* what) {
+  if (fd < 0) return fail_errno("cannot create %s", what);
+  return Descriptor(fd);
+}
+
+bool wait_for_events(int fd, short events, Time deadline) {
+  pollfd request{.fd = fd, .events = events, .revents = 0};
+  if (deadline == kNever) return ppoll(&request, 1, nullptr, nullptr) > 0;
+  const timespec timeout = to_timespec(deadline - now());
+  return ppoll(&request, 1, &timeout, nullptr) > 0;
+}
+
+Result<Wakeup> Wakeup::create() {
+  return Wakeup(WEFT_TRY(Descriptor::adopt(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an eventfd")));
+}
+
+void Wakeup::ring() const { eventfd_write(fd(), 1); }
+
+void Wakeup::clear() const {
+  eventfd_t rings = 0;
+  eventfd_read(fd(), &rings);
+}
+
+Result<PollSet> PollSet::create() {
+  return PollSet(WEFT_TRY(Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC), "an epoll set")));
+}
+
+Status PollSet::add(int fd, uint32_t events, void* tag) const {
+  epoll_event event{.events = events, .data = {.ptr = tag}};
+  if (epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) == 0) return Status::kOk;
+  return fail_errno("cannot watch descriptor %d (see fs.epoll.max_user_watches)", fd);
+}
+
+void PollSet::change(int fd, uint32_t events, void* tag) const {
+  epoll_event event{.events = events, .data = {.ptr = tag}};
+  epoll_ctl(fd_.get(), EPOLL_CTL_MOD, fd, &event);  // allocates nothing, so it cannot fail for a member
+}
+
+void PollSet::remove(int fd) const { epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd, nullptr); }
+
+std::span<epoll_event> PollSet::ready(std::span<epoll_event> space) const {
+  const int count = epoll_wait(fd_.get(), space.data(), int(space.size()), 0);
+  return space.first(count < 0 ? 0 : count);
+}
+
+}  // namespace weft::ucs
