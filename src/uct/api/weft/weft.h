@@ -186,12 +186,13 @@ typedef int (*weft_condition_t)(void* arg);
 
 /* Progresses the worker until `done(arg)` holds: it spins briefly, then yields, then sleeps. The condition is tried
  * first, and again after anything happens on the worker, on whichever thread. With a null condition, the wait ends
- * once anything has happened. Returns WEFT_ERR_TIMED_OUT after `timeout_ns`, unless that is WEFT_FOREVER.
+ * once anything has happened, which is of no use if another thread may have seen it first.
+ * Returns WEFT_ERR_TIMED_OUT after `timeout_ns`, unless that is WEFT_FOREVER.
  * A callback cannot wait for later callbacks: there the result is WEFT_ERR_INVALID, unless the condition holds. */
 WEFT_API weft_status_t weft_worker_wait(weft_worker_t* worker, weft_condition_t done, void* arg, int64_t timeout_ns);
 
-/* Counts as something happening: it wakes the worker's sleepers, or else ends its next sleep at once. Any thread may
- * call it in any thread mode, and so may a signal handler. */
+/* Makes something happen: sleepers wake, and arming gives WEFT_BUSY until a progress call has counted it. Any thread
+ * may call it in any thread mode, and so may a signal handler. */
 WEFT_API weft_status_t weft_worker_signal(weft_worker_t* worker);
 
 /* Writes the worker's state as text for a person: each endpoint, its path, what it has queued and what it waits for.

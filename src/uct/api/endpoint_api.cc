@@ -1,0 +1,139 @@
+// The C entry points for endpoints, remote keys and kept messages.
+#include "uct/api/entry.h"
+
+using namespace weft::uct;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+const Message& impl(const weft_message_t* message) { return static_cast<const Message&>(*message); }
+
+}  // namespace
+
+weft_status_t weft_connect(weft_worker_t* worker, const void* address, size_t length,
+                           const weft_endpoint_params_t* params, weft_endpoint_t** endpoint) {
+  WEFT_REQUIRE(worker);
+  WEFT_REQUIRE(address);
+  WEFT_REQUIRE(endpoint);
+  weft_endpoint_params_t known;
+  WEFT_CHECK(read_params(params, known));
+  return locked(impl(worker), [&] {
+    *endpoint = WEFT_TRY(impl(worker).connect(weft::ucs::bytes_at(address, length), known));
+    return Status::kOk;
+  });
+}
+
+weft_status_t weft_endpoint_close(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_CHECK(check_flags(flags, WEFT_CLOSE_FORCE));
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).close(flags == WEFT_CLOSE_FORCE, completion); });
+}
+
+weft_status_t weft_endpoint_hold(weft_endpoint_t* reply) {
+  WEFT_REQUIRE(reply);
+  return locked(impl(reply).worker(), [&] { return impl(reply).hold(); });
+}
+
+weft_status_t weft_endpoint_release(weft_endpoint_t* reply) {
+  WEFT_REQUIRE(reply);
+  return locked(impl(reply).worker(), [&] { return impl(reply).unhold(); });
+}
+
+weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_t* attr) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_REQUIRE(attr);
+  const Endpoint& self = impl(endpoint);
+  return locked(self.worker(), [&] {
+    return write_attr(attr,
+                      {.size = 0,
+                       .peer = self.peer(),
+                       .user_data = self.is_reply() ? nullptr : self.origin()->user_data,
+                       .status = to_public(self.status()),
+                       .iface = &self.iface(),
+                       .path = self.is_reply() ? "the way that the peer's messages came" : self.origin()->path.c_str(),
+                       .max_short = self.max_bcopy(),
+                       .max_bcopy = self.max_bcopy(),
+                       .max_am_zcopy = kLongestMessage});
+  });
+}
+
+weft_status_t weft_pending_add(weft_endpoint_t* endpoint, weft_pending_t* request) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_REQUIRE(request);
+  WEFT_REQUIRE(request->callback);
+  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).add_pending(*request); });
+}
+
+weft_status_t weft_endpoint_flush(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_CHECK(check_flags(flags, 0));
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).flush(completion); });
+}
+
+weft_status_t weft_endpoint_fence(weft_endpoint_t* endpoint, unsigned flags) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_CHECK(check_flags(flags, 0));
+  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).fence(); });
+}
+
+weft_status_t weft_message_keep(const weft_message_t* message, const weft_message_t** kept) {
+  WEFT_REQUIRE(message);
+  WEFT_REQUIRE(message->reply);
+  WEFT_REQUIRE(kept);
+  Worker& worker = impl(message->reply).worker();
+  return locked(worker, [&] {
+    *kept = WEFT_TRY(worker.messages().keep(impl(message)));
+    return Status::kOk;
+  });
+}
+
+weft_status_t weft_message_release(const weft_message_t* kept) {
+  WEFT_REQUIRE(kept);
+  WEFT_REQUIRE(kept->reply);
+  Worker& worker = impl(kept->reply).worker();
+  return locked(worker, [&] { return worker.messages().release(impl(kept)); });
+}
+
+weft_status_t weft_rkey_unpack(weft_endpoint_t* endpoint, const void* packed, size_t length, weft_rkey_t** rkey) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_REQUIRE(packed);
+  WEFT_REQUIRE(rkey);
+  return locked(impl(endpoint).worker(), [&] {
+    *rkey = WEFT_TRY(impl(endpoint).unpack_key(weft::ucs::bytes_at(packed, length)));
+    return Status::kOk;
+  });
+}
+
+weft_status_t weft_rkey_from_key(weft_endpoint_t* endpoint, uint64_t key, weft_rkey_t** rkey) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_REQUIRE(rkey);
+  return locked(impl(endpoint).worker(), [&] {
+    *rkey = WEFT_TRY(impl(endpoint).key_from_number(key));
+    return Status::kOk;
+  });
+}
+
+weft_status_t weft_rkey_release(weft_rkey_t* rkey) {
+  if (rkey == nullptr) return WEFT_OK;
+  Worker& worker = impl(rkey).endpoint.worker();
+  const Worker::Call call(worker);
+  worker.destroy_key(impl(rkey));
+  return WEFT_OK;
+}
+
+weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr) {
+  WEFT_REQUIRE(rkey);
+  WEFT_REQUIRE(attr);
+  RemoteKey& key = impl(rkey);
+  return locked(key.endpoint.worker(), [&] {
+    key.endpoint.attach(key);
+    return write_attr(attr, {.size = 0,
+                             .address = key.range.origin,
+                             .length = key.range.length,
+                             .access = key.range.access,
+                             .native = key.native.operations,
+                             .needs_progress = kAllOperations & ~key.native.operations,
+                             .pointer = key.native.mapped});
+  });
+}

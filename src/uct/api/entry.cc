@@ -1,0 +1,36 @@
+// The checks that the C entry points share.
+#include "uct/api/entry.h"
+
+namespace weft::uct {
+namespace {
+
+constexpr size_t kLargestStruct = 1024;
+
+}  // namespace
+
+weft_status_t refuse(const char* function, Status status) {
+  return to_public(fail(status, "%s: %s", function, last_error()));
+}
+
+Status check_struct_size(size_t size, size_t least) {
+  if (size >= least && size <= kLargestStruct) return Status::kOk;
+  return fail(Status::kInvalid, "the struct's size field is %zu: set it to the struct's sizeof, which is %zu", size,
+              least);
+}
+
+Status read_params(const void* given, MutableBytes params) {
+  std::ranges::fill(params, std::byte{0});
+  if (given == nullptr) return Status::kOk;
+  const size_t size = *static_cast<const size_t*>(given);
+  WEFT_TRY(check_struct_size(size, params.size()));
+  const Bytes unknown = ucs::bytes_at(given, size).subspan(params.size());
+  if (std::ranges::any_of(unknown, [](std::byte byte) { return byte != std::byte{0}; })) {
+    return fail(Status::kUnsupported,
+                "the struct's size is %zu, and it sets fields past the %zu bytes that Weft %s knows", size,
+                params.size(), weft_version());
+  }
+  std::memcpy(params.data(), given, params.size());
+  return Status::kOk;
+}
+
+}  // namespace weft::uct

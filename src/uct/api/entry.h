@@ -1,0 +1,98 @@
+// What the C entry points share: checking arguments, structs that can grow, and keeping exceptions in.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "uct/base/endpoint.h"
+
+namespace weft::uct {
+
+static_assert(to_public(Status::kNoResource) == WEFT_NO_RESOURCE && to_public(Status::kAccess) == WEFT_ERR_ACCESS &&
+              to_public(Status::kExists) == WEFT_ERR_EXISTS && int(ucs::ThreadMode::kMulti) == WEFT_THREAD_MULTI);
+
+inline Context& impl(weft_context_t* handle) { return static_cast<Context&>(*handle); }
+inline Worker& impl(weft_worker_t* handle) { return static_cast<Worker&>(*handle); }
+inline Interface& impl(weft_interface_t* handle) { return static_cast<Interface&>(*handle); }
+inline Endpoint& impl(weft_endpoint_t* handle) { return static_cast<Endpoint&>(*handle); }
+inline Region& impl(weft_memory_t* handle) { return static_cast<Region&>(*handle); }
+inline RemoteKey& impl(weft_rkey_t* handle) { return static_cast<RemoteKey&>(*handle); }
+
+// Puts the name of the public function before the message of an argument that it refuses.
+[[gnu::cold]] weft_status_t refuse(const char* function, Status status);
+
+// Refuses the call if a check fails.
+#define WEFT_CHECK(check)                                                                     \
+  if (const ::weft::ucs::Status checked = (check); ::weft::ucs::failed(checked)) [[unlikely]] \
+  return ::weft::uct::refuse(__func__, checked)
+
+// Refuses the call if the argument is null, and names it.
+#define WEFT_REQUIRE(argument) WEFT_CHECK(::weft::uct::not_null((argument) != nullptr, #argument))
+
+inline Status not_null(bool present, const char* name) {
+  return present ? Status::kOk : fail(Status::kInvalid, "%s is null", name);
+}
+
+inline Status check_flags(unsigned flags, unsigned allowed) {
+  if ((flags & ~allowed) == 0) [[likely]]
+    return Status::kOk;
+  return fail(Status::kInvalid, "it does not take the flags 0x%x", flags & ~allowed);
+}
+
+inline Status check_index(size_t index, size_t count) {
+  return index < count ? Status::kOk : fail(Status::kNotFound, "there are only %zu", count);
+}
+
+inline Status check_handler_id(unsigned id) {
+  if (id < WEFT_HANDLER_COUNT) [[likely]]
+    return Status::kOk;
+  return fail(Status::kInvalid, "there is no handler id %u: they go from 0 to %d", id, WEFT_HANDLER_COUNT - 1);
+}
+
+inline Status check_completion(const weft_completion_t* completion) {
+  return not_null(completion == nullptr || completion->callback != nullptr, "the completion's callback");
+}
+
+// A C caller can store any integer in an enum, and C++ must not load one that is out of range.
+template <class Enum>
+uint32_t raw_value(const Enum& field) {
+  static_assert(sizeof field == sizeof(uint32_t));
+  uint32_t value = 0;
+  std::memcpy(&value, &field, sizeof value);
+  return value;
+}
+
+// A struct's size may be anything from that of the first release up. When a struct grows, pass that size as `least`.
+Status check_struct_size(size_t size, size_t least);
+
+// A caller built against a later header may pass more fields, so long as it leaves them at their defaults.
+Status read_params(const void* given, MutableBytes params);
+
+template <class Params>
+Status read_params(const Params* given, Params& params) {
+  return read_params(given, std::as_writable_bytes(std::span(&params, 1)));
+}
+
+// Fields that this library does not know become zero.
+template <class Attr>
+Status write_attr(Attr* out, Attr attr) {
+  attr.size = out->size;
+  WEFT_TRY(check_struct_size(attr.size, sizeof attr));
+  std::memset(static_cast<void*>(out), 0, attr.size);
+  *out = attr;
+  return Status::kOk;
+}
+
+template <class Function>
+weft_status_t guarded(Function function) noexcept {
+  return to_public(ucs::without_exceptions(function));
+}
+
+// Runs a call with its worker's lock held.
+template <class Function>
+[[gnu::always_inline]] inline weft_status_t locked(Worker& worker, Function function) noexcept {
+  const Worker::Call call(worker);
+  return to_public(ucs::without_exceptions(function));
+}
+
+}  // namespace weft::uct

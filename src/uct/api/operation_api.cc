@@ -1,0 +1,176 @@
+// The C entry points for messages, put, get and atomics.
+#include "uct/api/entry.h"
+#include "uct/base/atomics.h"
+
+using namespace weft::uct;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+constexpr unsigned kZcopyFlags = WEFT_MORE | WEFT_REMOTE_COMPLETE;
+
+Status check_length(size_t length, size_t limit, const char* name) {
+  if (length <= limit) [[likely]]
+    return Status::kOk;
+  return fail(Status::kTooLarge, "%zu bytes are more than the endpoint's %s of %zu", length, name, limit);
+}
+
+[[gnu::always_inline]] inline Status check_short(const Endpoint& endpoint, const void* data, size_t length,
+                                                 unsigned flags) {
+  WEFT_TRY(not_null(data != nullptr || length == 0, "the buffer"));
+  WEFT_TRY(check_flags(flags, WEFT_MORE));
+  return check_length(length, endpoint.max_bcopy(), "max_short");
+}
+
+Status check_bcopy(const Endpoint& endpoint, size_t length, unsigned flags) {
+  WEFT_TRY(check_flags(flags, WEFT_MORE));
+  return check_length(length, endpoint.max_bcopy(), "max_bcopy");
+}
+
+// Also adds up the length.
+Status check_iov(const weft_iov_t* iov, size_t count, size_t& length) {
+  WEFT_TRY(not_null(iov != nullptr || count == 0, "iov"));
+  if (count > WEFT_IOV_MAX)
+    return fail(Status::kTooLarge, "%zu pieces are more than WEFT_IOV_MAX, %d", count, WEFT_IOV_MAX);
+  for (const weft_iov_t& piece : Iov(iov, count)) {
+    WEFT_TRY(not_null(piece.buffer != nullptr || piece.length == 0, "a piece's buffer"));
+    if (__builtin_add_overflow(length, piece.length, &length) || length > PTRDIFF_MAX) {
+      return fail(Status::kTooLarge, "the pieces are longer than the address space");
+    }
+  }
+  return Status::kOk;
+}
+
+[[gnu::always_inline]] inline Status check_key(weft_endpoint_t* endpoint, weft_rkey_t* rkey) {
+  WEFT_TRY(not_null(endpoint != nullptr, "endpoint"));
+  WEFT_TRY(not_null(rkey != nullptr, "rkey"));
+  if (&impl(rkey).endpoint == endpoint) [[likely]]
+    return Status::kOk;
+  return fail(Status::kInvalid, "the remote key was made for another endpoint");
+}
+
+Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
+  WEFT_TRY(not_null(atomic != nullptr, "atomic"));
+  if (is_valid_atomic(raw_value(atomic->op), atomic->width)) [[likely]]
+    return check_flags(flags, WEFT_MORE);
+  return fail(Status::kInvalid, "op is %d and width %u: op must be a WEFT_ATOMIC_ value, and width 4 or 8",
+              int(raw_value(atomic->op)), atomic->width);
+}
+
+}  // namespace
+
+weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length, unsigned flags) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_CHECK(check_handler_id(id));
+  WEFT_CHECK(check_short(impl(endpoint), data, length, flags));
+  const Worker::Call call(impl(endpoint).worker());
+  return to_public(impl(endpoint).send_short(id, weft::ucs::bytes_at(data, length), flags));
+}
+
+weft_status_t weft_am_bcopy(weft_endpoint_t* endpoint, unsigned id, weft_pack_t pack, void* arg, size_t length,
+                            unsigned flags) {
+  WEFT_REQUIRE(endpoint);
+  WEFT_REQUIRE(pack);
+  WEFT_CHECK(check_handler_id(id));
+  WEFT_CHECK(check_bcopy(impl(endpoint), length, flags));
+  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).send_bcopy(id, {pack, arg, length}, flags); });
+}
+
+weft_status_t weft_am_zcopy(weft_endpoint_t* endpoint, unsigned id, const weft_iov_t* iov, size_t iov_count,
+                            unsigned flags, weft_completion_t* completion) {
+  size_t length = 0;
+  WEFT_REQUIRE(endpoint);
+  WEFT_CHECK(check_handler_id(id));
+  WEFT_CHECK(check_iov(iov, iov_count, length));
+  WEFT_CHECK(check_length(length, kLongestMessage, "max_am_zcopy"));
+  WEFT_CHECK(check_flags(flags, kZcopyFlags));
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).send_zcopy(id, {iov, iov_count}, length, flags, completion);
+  });
+}
+
+weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
+                             weft_rkey_t* rkey, unsigned flags) {
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_CHECK(check_short(impl(endpoint), data, length, flags));
+  const Worker::Call call(impl(endpoint).worker());
+  return to_public(impl(endpoint).put_short(weft::ucs::bytes_at(data, length), remote_address, impl(rkey), flags));
+}
+
+weft_status_t weft_put_bcopy(weft_endpoint_t* endpoint, weft_pack_t pack, void* arg, size_t length,
+                             uint64_t remote_address, weft_rkey_t* rkey, unsigned flags) {
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_REQUIRE(pack);
+  WEFT_CHECK(check_bcopy(impl(endpoint), length, flags));
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).put_bcopy({pack, arg, length}, remote_address, impl(rkey), flags);
+  });
+}
+
+weft_status_t weft_put_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, size_t iov_count,
+                             uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
+                             weft_completion_t* completion) {
+  size_t length = 0;
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_CHECK(check_iov(iov, iov_count, length));
+  WEFT_CHECK(check_flags(flags, kZcopyFlags));
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).put_zcopy({iov, iov_count}, length, remote_address, impl(rkey), flags, completion);
+  });
+}
+
+weft_status_t weft_get_short(weft_endpoint_t* endpoint, void* buffer, size_t length, uint64_t remote_address,
+                             weft_rkey_t* rkey, unsigned flags, weft_completion_t* completion) {
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_CHECK(check_short(impl(endpoint), buffer, length, flags));
+  WEFT_CHECK(check_completion(completion));
+  const weft_iov_t piece{buffer, length, nullptr};
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).get(WEFT_OP_GET_SHORT, {&piece, 1}, length, remote_address, impl(rkey), completion);
+  });
+}
+
+weft_status_t weft_get_bcopy(weft_endpoint_t* endpoint, weft_unpack_t unpack, void* arg, size_t length,
+                             uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
+                             weft_completion_t* completion) {
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_REQUIRE(unpack);
+  WEFT_CHECK(check_bcopy(impl(endpoint), length, flags));
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).get_bcopy({unpack, arg, length}, remote_address, impl(rkey), completion);
+  });
+}
+
+weft_status_t weft_get_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, size_t iov_count,
+                             uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
+                             weft_completion_t* completion) {
+  size_t length = 0;
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_CHECK(check_iov(iov, iov_count, length));
+  WEFT_CHECK(check_flags(flags, WEFT_MORE));
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).get(WEFT_OP_GET_ZCOPY, {iov, iov_count}, length, remote_address, impl(rkey), completion);
+  });
+}
+
+weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, uint64_t remote_address,
+                               weft_rkey_t* rkey, unsigned flags) {
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_CHECK(check_atomic(atomic, flags));
+  return locked(impl(endpoint).worker(),
+                [&] { return impl(endpoint).atomic(*atomic, nullptr, remote_address, impl(rkey), flags, nullptr); });
+}
+
+weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, void* result,
+                                uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
+                                weft_completion_t* completion) {
+  WEFT_CHECK(check_key(endpoint, rkey));
+  WEFT_CHECK(check_atomic(atomic, flags));
+  WEFT_REQUIRE(result);
+  WEFT_CHECK(check_completion(completion));
+  return locked(impl(endpoint).worker(),
+                [&] { return impl(endpoint).atomic(*atomic, result, remote_address, impl(rkey), flags, completion); });
+}

@@ -1,0 +1,67 @@
+// Opens a context: reads the settings, and asks each transport what it finds.
+#include "uct/base/context.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "ucs/sync/fence.h"
+#include "uct/base/settings.h"
+
+namespace weft::uct {
+
+Context::Context(ucs::Settings settings)
+    : settings_(std::move(settings)),
+      log_(ucs::LogLevel(settings_.get(kLogLevel))),
+      can_bias_locks_(ucs::enable_heavy_fence(ucs::FenceScope::kProcess)),
+      regions_(log_),
+      async_thread_(log_) {}
+
+Result<std::unique_ptr<Context>> Context::create(const Catalog& catalog, const char* const* overrides) {
+  std::vector<const ucs::Setting*> declared(kCommonSettings.begin(), kCommonSettings.end());
+  for (const Transport& transport : catalog.transports) {
+    declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
+  }
+  std::unique_ptr<Context> context(new Context(WEFT_TRY(ucs::Settings::read(declared, overrides, environ))));
+  for (const std::string& warning : context->settings_.warnings()) context->log_.warn("%s", warning.c_str());
+  if (!context->can_bias_locks_) context->log_.info("membarrier is not available, so every call takes a mutex");
+
+  context->selection_ = WEFT_TRY(Selection::read(context->settings_, catalog));
+  for (const Transport& transport : catalog.transports) context->open_driver(transport);
+  WEFT_TRY(context->selection_.review(context->devices_, context->log_));
+  WEFT_TRY(context->async_thread_.start(Action::bind<&Context::on_thread_start>(context.get())));
+  return context;
+}
+
+void Context::open_driver(const Transport& transport) {
+  const auto is_reported = [&](std::string_view name) {
+    return std::ranges::any_of(devices_, [&](const DeviceInfo& info) { return info.transport == name; });
+  };
+  const auto is_used = [&](std::string_view name) {
+    return std::ranges::any_of(devices_, [&](auto& info) { return info.transport == name && info.unusable.empty(); });
+  };
+
+  std::string reason = transport.always_on ? "" : selection_.transport_objection(transport.name);
+  if (reason.empty() && transport.carrier != nullptr && !is_used(transport.carrier)) {
+    reason = std::string("it is a path of ") + transport.carrier + ", which is not in use";
+  }
+  if (reason.empty() && transport.open == nullptr) reason = "this build of Weft does not have it";
+  if (reason.empty()) {
+    Result<std::unique_ptr<Driver>> driver = transport.open(*this);
+    if (driver.ok() && is_used(transport.name)) drivers_.push_back(std::move(*driver));
+    reason = driver.ok() ? "it found no device" : last_error();
+  }
+  if (!is_reported(transport.name)) devices_.push_back({transport.name, "", reason, transport.carrier});
+}
+
+bool Context::add_device(DeviceInfo info) {
+  if (info.unusable.empty() && info.carrier != nullptr) info.unusable = selection_.transport_objection(info.transport);
+  if (info.unusable.empty() && info.network) info.unusable = selection_.device_objection(info.device);
+  return devices_.emplace_back(std::move(info)).unusable.empty();
+}
+
+void Context::on_thread_start() {
+  for (const std::unique_ptr<Driver>& driver : drivers_) driver->on_thread_start();
+}
+
+}  // namespace weft::uct

@@ -1,0 +1,45 @@
+// What endpoints count. Each counts for itself, on a line that it is writing anyway, and a query adds them up.
+#pragma once
+
+#include <cstdint>
+
+namespace weft::uct {
+
+struct Tally {
+  void add(uint64_t length) {
+    count += 1;
+    bytes += length;
+  }
+
+  void operator+=(const Tally& other) {
+    count += other.count;
+    bytes += other.bytes;
+  }
+
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+};
+
+struct Counters {
+  void operator+=(const Counters& other) {
+    sent += other.sent;
+    received += other.received;
+    puts += other.puts;
+    gets += other.gets;
+    atomics += other.atomics;
+    emulated += other.emulated;
+    no_resource += other.no_resource;
+    pending += other.pending;
+  }
+
+  Tally sent;
+  Tally received;
+  Tally puts;
+  Tally gets;
+  Tally atomics;
+  uint64_t emulated = 0;
+  uint64_t no_resource = 0;
+  uint64_t pending = 0;
+};
+
+}  // namespace weft::uct

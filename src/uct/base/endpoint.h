@@ -1,0 +1,253 @@
+// An endpoint: one end of a link, with every operation on top of it.
+//
+// weft_connect makes one end, and the peer's worker makes the other, a reply endpoint, which differs only in who owns
+// it. All calls need the worker's lock.
+//   endpoint.cc          admission, the pending queue, failure and closing
+//   endpoint_message.cc  messages, and the frames that arrive
+//   endpoint_memory.cc   remote keys, put, get and atomics
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ucs/datastruct/arbiter.h"
+#include "uct/base/gate.h"
+#include "uct/base/initiator.h"
+#include "uct/base/target.h"
+#include "uct/base/worker.h"
+
+namespace weft::uct {
+
+struct PendingLink {
+  static void*& next(weft_pending_t& request) { return request.reserved[0]; }
+};
+
+// A pack or unpack callback, with the length that goes with it.
+template <class Function>
+struct Copier {
+  Function function;
+  void* arg;
+  size_t length;
+};
+
+inline Result<size_t> run_pack(const Copier<weft_pack_t>& pack, std::byte* room) {
+  const size_t length = pack.function(pack.arg, room, pack.length);
+  if (length <= pack.length) [[likely]]
+    return length;
+  return fail(Status::kInvalid, "the pack callback returned %zu, but was given only %zu bytes", length, pack.length);
+}
+
+class Endpoint final : public weft_endpoint,
+                       public ListNode<InWorker>,
+                       public ListNode<InTraffic>,
+                       private ucs::ArbiterGroup {
+ public:
+  // A long transfer sends this much, then lets the rest of the worker have a turn.
+  static constexpr size_t kBytesPerTurn = 4 << 20;
+
+  // What an endpoint from weft_connect has, and a reply endpoint lacks.
+  struct Origin {
+    void* user_data;
+    std::string path;
+  };
+
+  Endpoint(Interface& iface, Link& link, WorkerId peer, std::optional<Origin> origin) noexcept;
+  ~Endpoint();
+
+  // ---- The public operations. Their arguments have been checked, as far as that needs no lock.
+
+  [[gnu::always_inline]] Status send_short(unsigned id, Bytes data, unsigned flags) {
+    WEFT_TRY(admit_message());
+    if (!link_->send(FrameType(id), data, (flags & WEFT_MORE) != 0)) [[unlikely]]
+      return refuse();
+    counters_.sent.add(data.size());
+    return Status::kOk;
+  }
+  Status send_bcopy(unsigned id, const Copier<weft_pack_t>& pack, unsigned flags);
+  Status send_zcopy(unsigned id, Iov iov, size_t length, unsigned flags, weft_completion_t* completion);
+
+  [[gnu::always_inline]] Status put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags) {
+    std::byte* to = direct(key, address, data.size(), WEFT_ACCESS_REMOTE_WRITE);
+    if (to == nullptr) [[unlikely]]
+      return put_short_slowly(data, address, key, flags);
+    ucs::copy_bytes(to, data.data(), data.size());
+    counters_.puts.add(data.size());
+    return Status::kOk;
+  }
+  Status put_bcopy(const Copier<weft_pack_t>& pack, uint64_t address, RemoteKey& key, unsigned flags);
+  Status put_zcopy(Iov iov, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
+                   weft_completion_t* completion);
+
+  // `layout` is the WEFT_OP_ bit.
+  Status get(uint32_t layout, Iov iov, size_t length, uint64_t address, RemoteKey& key, weft_completion_t* completion);
+  Status get_bcopy(const Copier<weft_unpack_t>& unpack, uint64_t address, RemoteKey& key,
+                   weft_completion_t* completion);
+
+  // It fetches unless `result` is null.
+  Status atomic(const weft_atomic_t& atomic, void* result, uint64_t address, RemoteKey& key, unsigned flags,
+                weft_completion_t* completion);
+
+  Result<RemoteKey*> unpack_key(Bytes packed);
+  Result<RemoteKey*> key_from_number(uint64_t number);
+  void attach(RemoteKey& key);
+
+  Status flush(weft_completion_t* completion);
+  Status fence();
+  Status add_pending(weft_pending_t& request);
+  Status close(bool force, weft_completion_t* completion);
+  Status hold();
+  Status unhold();
+
+  // ---- For its link.
+
+  // Only from progress, as it may run a handler. That may close the link: check before the next frame.
+  [[gnu::always_inline]] void receive(FrameType type, Bytes frame) {
+    if (!is_message(type)) [[unlikely]]
+      return receive_protocol(type, frame);
+    arrival_.data = frame.data();
+    arrival_.length = frame.size();
+    arrival_.id = unsigned(type);
+    deliver(arrival_);
+  }
+
+  // Receives up to `length` bytes of a data frame where they belong. `read` fills some of what it is given and returns
+  // how much, which is also the result. Once the endpoint is deaf, use receive instead, which drops them.
+  size_t receive_in_place(FrameType type, size_t length, ucs::Method<size_t(MutableBytes)> read);
+  [[nodiscard]] bool is_deaf() const { return bool(failure_); }
+
+  // These run no callback, and never call the link back.
+  void on_writable() { worker_.schedule(advance_); }
+  void on_transferred(Operation& operation, Status status) { initiator_.on_transferred(operation, status); }
+  void on_failure(Status status);  // the cause is in last_error()
+
+  // ---- For its worker and its two halves.
+
+  [[gnu::always_inline]] void deliver(const Message& message) {
+    const Worker::Handler handler = worker_.handler(message.id);
+    const size_t length = message.length;
+    if (handler.function == nullptr || gate_.any(Gate::kShut)) [[unlikely]]
+      return drop(message);
+    counters_.received.add(length);
+    {
+      const ucs::BiasedLock::Released released(worker_.lock());
+      handler.function(handler.arg, &message);
+    }
+    if (target_.should_grant(received_cost())) [[unlikely]]
+      review_credit(length);
+  }
+
+  Status refuse();  // an operation met back-pressure, unless the endpoint has just failed
+  void on_idle();   // none of the user's operations is unfinished
+  void abandon();   // the worker is being destroyed
+  Status flush_for(FlushGroup& group);
+  void watch_for_stall(Time time);
+
+  // Keep the object, though not its link, from being freed.
+  void retain() { ++references_; }
+  void release();
+
+  // Whether that is a normal end: a peer may close once it has the replies that it wanted.
+  [[nodiscard]] bool may_end_with(Status status) const { return is_reply() && status == Status::kPeerClosed; }
+  [[nodiscard]] bool is_quiet() const;
+  [[nodiscard]] std::string describe() const;
+
+  [[nodiscard]] Worker& worker() const { return worker_; }
+  [[nodiscard]] Interface& iface() const { return iface_; }
+  [[nodiscard]] Link& link() const { return *link_; }
+  [[nodiscard]] WorkerId peer() const { return arrival_.sender; }
+  [[nodiscard]] size_t max_bcopy() const { return max_bcopy_; }
+  [[nodiscard]] bool is_reply() const { return !origin_; }
+  [[nodiscard]] const std::optional<Origin>& origin() const { return origin_; }
+  [[nodiscard]] Status status() const { return failure_.status(); }
+  [[nodiscard]] const Counters& counters() const { return counters_; }
+  [[nodiscard]] uint64_t received_cost() const {
+    return message_cost(counters_.received.count, counters_.received.bytes);
+  }
+  Gate& gate() { return gate_; }
+  Initiator& initiator() { return initiator_; }
+  Target& target() { return target_; }
+
+ private:
+  // How an access is to go, once it has been admitted. It is mapped if `pointer` is set.
+  struct Route {
+    std::byte* pointer = nullptr;
+    bool native = false;
+  };
+
+  [[gnu::always_inline]] Status admit(uint32_t bits) { return gate_.any(bits) ? admit_slowly(bits) : Status::kOk; }
+  [[gnu::always_inline]] Status admit_message() {
+    WEFT_TRY(admit(Gate::kForFrames));
+    return has_credit() ? Status::kOk : refuse();
+  }
+  [[nodiscard]] bool has_credit() const { return message_cost(counters_.sent.count, counters_.sent.bytes) < credit_; }
+  [[gnu::always_inline]] std::byte* direct(const RemoteKey& key, uint64_t address, size_t length,
+                                           uint32_t right) const {
+    return gate_.any(Gate::kForNative) ? nullptr : key.native.direct(key.range, address, length, right);
+  }
+  Status admit_slowly(uint32_t bits);
+  Status why_shut() const;
+
+  Status put_short_slowly(Bytes data, uint64_t address, RemoteKey& key, unsigned flags);
+  Result<Route> route(RemoteKey& key, uint64_t address, size_t length, uint32_t right, uint32_t operation);
+  bool try_attach(RemoteKey& key);
+  Status request_get(OperationPtr operation, uint64_t address, const RemoteKey& key);
+  Status vet(RemoteKey& key, uint64_t address, size_t length, uint32_t right);
+  Status transfer(Operation::Kind kind, Iov iov, uint64_t address, RemoteKey& key, weft_completion_t* completion);
+  template <class Fill>
+  Status put_in_one_piece(const Route& route, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
+                          Fill fill);
+  Status stream(Operation::Kind kind, Iov iov, FrameType type, Bytes header, unsigned flags,
+                weft_completion_t* completion);
+  Status count(Status status, Tally& tally, size_t length, bool emulated);
+
+  void receive_protocol(FrameType type, Bytes frame);
+  Status dispatch(FrameType type, Bytes frame);
+  void review_credit(size_t last_length);
+  void drop(const Message& message);
+  void refuse_peer(Status status);
+
+  Outcome serve_one() override;
+  void advance();
+  bool may_let_go();
+  void let_go();
+  void cancel(Status status, const char* why);
+  void notify();
+  void on_deadline();
+  [[nodiscard]] bool is_waiting() const;
+
+  // The data path's own line.
+  Worker& worker_;
+  Link* link_;  // null once it has been closed
+  Gate gate_;
+  uint32_t max_bcopy_;
+  uint64_t credit_ = kInitialCredit;
+  Counters counters_;
+  Message arrival_;  // the fields that never change are filled once
+
+  Interface& iface_;
+  Initiator initiator_{*this};
+  Target target_{*this};
+  ucs::RequestQueue<weft_pending_t, PendingLink> pending_;
+  bool in_pending_callback_ = false;
+
+  std::optional<Origin> origin_;
+  uint32_t references_;
+  uint32_t holds_ = 0;  // of those, the user's on a reply endpoint
+  ucs::Failure failure_;
+  ucs::Failure refusal_;  // owed to the peer
+  bool failure_reported_ = false;
+  bool closed_ = false;
+  weft_completion_t* close_completion_ = nullptr;
+  Status close_status_ = Status::kOk;
+  ucs::Callback advance_{Action::bind<&Endpoint::advance>(this)};
+  ucs::Timer deadline_;
+
+  struct {
+    uint64_t moves = 0;
+    uint64_t refusals = 0;
+    Time since = ucs::kNever;
+    bool logged = false;
+  } stall_;
+};
+
+}  // namespace weft::uct

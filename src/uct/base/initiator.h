@@ -1,0 +1,71 @@
+// The half of an endpoint that sees its own operations through: sending their frames, matching the answers, flush and
+// fence.
+#pragma once
+
+#include <string>
+
+#include "uct/base/frames.h"
+#include "uct/base/operation.h"
+
+namespace weft::uct {
+
+class Initiator {
+ public:
+  explicit Initiator(Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  Result<OperationPtr> create(Operation::Kind kind, weft_completion_t* completion);
+
+  // Each of these starts an operation whose endpoint has admitted it, and returns what its caller should.
+  Status stream(OperationPtr operation, FrameType type, Bytes header);   // sends the header, then the data
+  Status request(OperationPtr operation, FrameType type, Bytes header);  // sends the header, and awaits the answer
+  Status transfer(OperationPtr operation, RemoteKey& key, uint64_t address);
+  Status enquire(RemoteKey& key);
+  void on_transferred(Operation& operation, Status status);
+
+  Status flush(weft_completion_t* completion, FlushGroup* group);
+  void fence();
+  Status pass_fence();  // kOk once the fence holds nothing back
+
+  // Sends what the link had no room for.
+  void pump();
+  Status on_answer(FrameType type, Bytes data);
+  // Lets a transport receive an answer's data in place: where the next bytes go, then how many went there.
+  Result<MutableBytes> answer_room(size_t length);
+  void on_answer_placed(size_t length);
+
+  void finish(Operation& operation, Status status);
+  void fail_all(const ucs::Failure& failure);
+
+  [[nodiscard]] bool has_operations() const { return alive_ != 0; }  // finished ones count until their callbacks end
+  [[nodiscard]] bool is_waiting() const { return !unfinished_.empty(); }
+  [[nodiscard]] bool is_waiting_for_user() const { return users_ != 0; }
+  [[nodiscard]] uint32_t steps() const { return steps_; }  // changes whenever anything moves
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  friend struct RetireOperation;
+
+  Operation& adopt(OperationPtr operation);
+  void enqueue(Operation& operation);
+  Result<Operation*> start_flush(Operation::Kind kind, weft_completion_t* completion);
+  bool send_data(Operation& operation);
+  bool ask(Operation& operation, FrameType type, Bytes header);
+  void answered(Operation& operation);
+  void conclude(Operation& operation);
+  void finish_flushes();
+
+  Endpoint& endpoint_;
+  List<Operation, InIssueOrder> unfinished_;
+  List<Operation, InStage> unsent_;
+  List<Operation, InStage> unanswered_;
+  uint32_t alive_ = 0;
+  uint32_t users_ = 0;        // of the unfinished, those that the user started
+  uint32_t overtakable_ = 0;  // of the unfinished, those that a frame could overtake
+  uint32_t asked_ = 0;        // the length of unanswered_
+  uint32_t steps_ = 0;
+  bool fence_flush_started_ = false;
+  bool fenced_again_ = false;  // since that flush started
+  ucs::Failure unreported_;    // of an operation without a completion, for the next flush
+};
+
+}  // namespace weft::uct

@@ -1,0 +1,43 @@
+// Checks accesses to a registered range, and packs its key.
+#include "uct/base/region.h"
+
+#include <algorithm>
+
+namespace weft::uct {
+namespace {
+
+constexpr EnvelopeKind kKey{.tag = 0xb3, .version = 1, .name = "key"};
+
+const char* name_of(uint32_t right) {
+  if (right == WEFT_ACCESS_REMOTE_READ) return "WEFT_ACCESS_REMOTE_READ";
+  return right == WEFT_ACCESS_REMOTE_WRITE ? "WEFT_ACCESS_REMOTE_WRITE" : "WEFT_ACCESS_REMOTE_ATOMIC";
+}
+
+}  // namespace
+
+Status Range::check(uint64_t address, uint64_t bytes, uint32_t right) const {
+  if ((access & right) != right) return fail(Status::kAccess, "the range was registered without %s", name_of(right));
+  if (covers(address, bytes)) return Status::kOk;
+  return fail(Status::kAccess,
+              "%" PRIu64 " bytes at 0x%" PRIx64 " lie outside the key's range of %" PRIu64 " bytes at 0x%" PRIx64,
+              bytes, address, length, origin);
+}
+
+Result<Parts> unpack_key(Bytes packed, Range& range) {
+  return open_envelope(kKey, packed.first(std::min<size_t>(packed.size(), WEFT_PACKED_KEY_MAX)),
+                       std::as_writable_bytes(std::span(&range, 1)));
+}
+
+Result<size_t> Region::pack_key(MutableBytes buffer) const {
+  EnvelopeWriter writer(kKey, buffer.first(std::min<size_t>(buffer.size(), WEFT_PACKED_KEY_MAX)));
+  writer.write(range_);
+  bool complete = true;
+  for (const auto& [code, registration] : registrations_) complete &= writer.add_part(code, registration->key_part());
+  // Where even the longest key has no room for a device, that device's peers fall back on emulation.
+  complete |= buffer.size() >= WEFT_PACKED_KEY_MAX;
+  if (const std::optional<size_t> length = writer.finish(); length && complete) return *length;
+  return fail(Status::kTooLarge, "the key does not fit in %zu bytes; %d are always enough", buffer.size(),
+              WEFT_PACKED_KEY_MAX);
+}
+
+}  // namespace weft::uct

@@ -1,0 +1,74 @@
+// A registered range of memory, and its packed key.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "ucs/memory/mapping.h"
+#include "uct/base/envelope.h"
+#include "uct/base/transport.h"
+
+namespace weft::uct {
+
+// What a peer may do, and where. These are the fields of a packed key.
+struct Range {
+  [[nodiscard]] bool covers(uint64_t address, uint64_t bytes) const {
+    return address - origin <= length && bytes <= length - (address - origin);  // an address below the origin wraps
+  }
+
+  // kAccess, saying which of the two is wrong, unless it covers the bytes and grants the right.
+  Status check(uint64_t address, uint64_t bytes, uint32_t right) const;
+
+  bool operator==(const Range&) const = default;
+
+  uint64_t key = 0;
+  uint64_t origin = 0;  // the remote address of the first byte
+  uint64_t length = 0;
+  uint16_t access = 0;        // WEFT_ACCESS_ bits
+  uint16_t flags = 0;         // WEFT_MEMORY_ bits
+  uint32_t misalignment = 0;  // of the first byte's own address, from 8 bytes
+};
+
+// The parts point into `packed`.
+Result<Parts> unpack_key(Bytes packed, Range& range);
+
+class Region : public weft_memory {
+ public:
+  Region(Context& context, std::byte* data, const Range& range) : context_(context), data_(data), range_(range) {}
+
+  [[nodiscard]] Context& context() const { return context_; }
+  [[nodiscard]] const Range& range() const { return range_; }
+  [[nodiscard]] bool may_have_holes() const { return (range_.flags & WEFT_MEMORY_UNPINNED) != 0; }
+
+  // By integer arithmetic, as a region may be the whole address space from null.
+  [[nodiscard]] std::byte* at(uint64_t remote_address) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(data_) + (remote_address - range_.origin));
+  }
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+  // Returns the length.
+  Result<size_t> pack_key(MutableBytes buffer) const;
+
+  // Holds kAlive until the region is released.
+  static constexpr uint64_t kAlive = 1;
+  [[nodiscard]] const std::atomic<uint64_t>& life() const { return life_; }
+
+ private:
+  friend class RegionTable;
+
+  struct DomainRegistration {
+    TransportCode code;
+    std::unique_ptr<MemoryDomain::Registration> registration;
+  };
+
+  Context& context_;
+  std::byte* data_;
+  Range range_;
+  std::atomic<uint64_t> life_ = kAlive;
+  std::unique_ptr<MemoryDomain::Allocation> allocation_;
+  std::vector<DomainRegistration> registrations_;
+};
+
+}  // namespace weft::uct

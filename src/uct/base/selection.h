@@ -1,0 +1,49 @@
+// What WEFT_TLS and WEFT_NET_DEVICES allow, and what to say when the machine lacks what they ask for.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ucs/config/settings.h"
+#include "ucs/sys/log.h"
+#include "uct/base/transport.h"
+
+namespace weft::uct {
+
+struct DeviceInfo {
+  const char* transport;
+  std::string device;
+  std::string unusable = {};  // the reason; empty if it is used
+  const char* carrier = nullptr;
+  bool network = false;  // subject to WEFT_NET_DEVICES
+};
+
+class Selection {
+ public:
+  Selection() = default;
+  static Result<Selection> read(const ucs::Settings& settings, const Catalog& catalog);
+
+  // Each is empty if the settings allow it, and otherwise names the setting that does not.
+  [[nodiscard]] std::string transport_objection(std::string_view transport) const;
+  [[nodiscard]] std::string device_objection(std::string_view device) const;
+
+  // Whether WEFT_NET_DEVICES asks for the device by name.
+  [[nodiscard]] bool names_device(std::string_view device) const;
+
+  // One warning for all that was asked for by name and is missing; an error if nothing that was asked for is left.
+  Status review(std::span<const DeviceInfo> found, const ucs::Log& log) const;
+
+ private:
+  struct Choice {
+    ucs::NameList list;
+    std::string assignment;  // as the user wrote it
+  };
+
+  [[nodiscard]] std::vector<std::string> missing_devices(std::span<const DeviceInfo> found) const;
+
+  Choice transports_;  // with aliases resolved
+  Choice devices_;
+};
+
+}  // namespace weft::uct

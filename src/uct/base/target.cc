@@ -1,0 +1,227 @@
+// Serves a peer's requests. Nothing in a frame is trusted: every length, key and range is checked here.
+#include "uct/base/target.h"
+
+#include "ucs/sys/text.h"
+#include "uct/base/atomics.h"
+#include "uct/base/endpoint.h"
+#include "uct/base/settings.h"
+
+namespace weft::uct {
+namespace {
+
+Status malformed(FrameType type, Bytes frame) {
+  return fail(Status::kProtocol, "a frame of type %u and %zu bytes makes no sense", unsigned(type), frame.size());
+}
+
+// For frames that hold one header and nothing else.
+template <class Header>
+Result<Header> only(FrameType type, Bytes frame) {
+  if (frame.size() != sizeof(Header)) return malformed(type, frame);
+  return ByteReader(frame).read<Header>();
+}
+
+Status sent(bool accepted) { return accepted ? Status::kOk : Status::kNoResource; }
+
+}  // namespace
+
+Status Target::serve(FrameType type, Bytes frame) {
+  if (type == FrameType::kRequestData) return take_data(frame);
+  if (arriving_.length != 0) return fail(Status::kProtocol, "a request began before the data of the last one ended");
+
+  switch (type) {
+    case FrameType::kMessageStart:
+      return start_message(WEFT_TRY(only<MessageHeader>(type, frame)));
+    case FrameType::kPut: {
+      ByteReader reader(frame);
+      const auto header = reader.read<RangeHeader>();
+      return reader.ok() ? start_put(header, reader.rest()) : malformed(type, frame);
+    }
+    case FrameType::kGet:
+      return start_get(WEFT_TRY(only<RangeHeader>(type, frame)));
+    case FrameType::kAtomicPost:
+    case FrameType::kAtomicFetch:
+      return apply(WEFT_TRY(only<AtomicHeader>(type, frame)), type == FrameType::kAtomicFetch);
+    case FrameType::kFlush:
+      return answer({Answer::Kind::kValue, {}});
+    case FrameType::kDescribeKey:
+      return answer({Answer::Kind::kKey, {WEFT_TRY(only<uint64_t>(type, frame)), 0, 0}});
+    default:
+      return malformed(type, frame);
+  }
+}
+
+Status Target::start_message(const MessageHeader& header) {
+  if (header.id >= WEFT_HANDLER_COUNT || header.length > kLongestMessage) {
+    return fail(Status::kProtocol, "a message has id %u and %u bytes; the limits are %d and %zu", header.id,
+                header.length, WEFT_HANDLER_COUNT - 1, kLongestMessage);
+  }
+  arriving_message_ = WEFT_TRY(endpoint_.worker().messages().create(
+      {.data = nullptr, .length = header.length, .sender = endpoint_.peer(), .reply = &endpoint_, .id = header.id}));
+  arriving_ = {.key = 0, .address = 0, .length = header.length};
+  return on_request_placed(0);
+}
+
+Status Target::start_put(const RangeHeader& header, Bytes data) {
+  if (data.size() != header.length) WEFT_TRY(check_range(header, WEFT_ACCESS_REMOTE_WRITE));  // before any of it lands
+  arriving_ = header;
+  return take_data(data);
+}
+
+Status Target::take_data(Bytes data) {
+  {
+    const Room room = WEFT_TRY(request_room(data.size()));
+    ucs::copy_bytes(room.data, data.data(), data.size());
+  }
+  return on_request_placed(data.size());
+}
+
+Result<Target::Room> Target::request_room(size_t length) {
+  if (length > arriving_.length) {
+    return fail(Status::kProtocol, "%zu bytes came for a request that awaits %" PRIu64, length, arriving_.length);
+  }
+  if (arriving_message_ != nullptr) return Room{arriving_message_->bytes() + arriving_.address, std::nullopt};
+  RegionReader::Pin region =
+      WEFT_TRY(endpoint_.worker().regions().pin(arriving_.key, arriving_.address, length, WEFT_ACCESS_REMOTE_WRITE));
+  return Room{region->at(arriving_.address), std::move(region)};
+}
+
+Status Target::on_request_placed(size_t length) {
+  arriving_.address += length;
+  arriving_.length -= length;
+  if (arriving_.length != 0 || arriving_message_ == nullptr) return Status::kOk;
+
+  StoredMessage& message = *std::exchange(arriving_message_, nullptr);
+  message.in_handler = true;
+  endpoint_.deliver(message);
+  message.in_handler = false;
+  if (message.state != Message::State::kKept) endpoint_.worker().messages().destroy(message);
+  return Status::kOk;
+}
+
+Status Target::check_range(const RangeHeader& range, uint32_t right) {
+  return WEFT_TRY(endpoint_.worker().regions().pin(range.key))->range().check(range.address, range.length, right);
+}
+
+Status Target::start_get(const RangeHeader& header) {
+  if (header.length <= endpoint_.max_bcopy()) return answer({Answer::Kind::kMemory, header});
+  WEFT_TRY(check_range(header, WEFT_ACCESS_REMOTE_READ));
+  return answer({Answer::Kind::kLongMemory, header});
+}
+
+Status Target::apply(const AtomicHeader& header, bool fetch) {
+  if (!is_valid_atomic(header.op, header.width)) {
+    return fail(Status::kProtocol, "an atomic has operation %u and width %u", header.op, header.width);
+  }
+  Answer old_value{Answer::Kind::kValue, {0, 0, header.width}};
+  {
+    const RegionReader::Pin region =
+        WEFT_TRY(endpoint_.worker().regions().pin(header.key, header.address, header.width, WEFT_ACCESS_REMOTE_ATOMIC));
+    std::byte* word = region->at(header.address);
+    WEFT_TRY(check_alignment(reinterpret_cast<uintptr_t>(word), header.width, header.address));
+    old_value.value = apply_atomic(word, header.op, header.width, header.operand, header.compare);
+  }
+  return fetch ? answer(old_value) : Status::kOk;
+}
+
+Status Target::answer(Answer answer) {
+  if (answers_.empty()) {
+    if (const Status status = send(answer); status != Status::kNoResource) return status;
+  }
+  if (answer_count_ == kMostOutstanding) {
+    return fail(Status::kProtocol, "more than %" PRIu64 " requests await their answers", kMostOutstanding);
+  }
+  answers_.push_back(*WEFT_TRY(endpoint_.worker().answer_pool().make(answer)));
+  ++answer_count_;
+  update_gate();
+  return Status::kOk;
+}
+
+// kNoResource if some of it is left.
+Status Target::send(Answer& answer) {
+  Link& link = endpoint_.link();
+  RegionReader& regions = endpoint_.worker().regions();
+  const RangeHeader& range = answer.range;
+  switch (answer.kind) {
+    case Answer::Kind::kValue:
+      return sent(link.send(FrameType::kAnswer, ucs::bytes_at(&answer.value, range.length), false));
+    case Answer::Kind::kMemory: {
+      const auto region = WEFT_TRY(regions.pin(range.key, range.address, range.length, WEFT_ACCESS_REMOTE_READ));
+      return sent(link.send(FrameType::kAnswer, {region->at(range.address), range.length}, false));
+    }
+    case Answer::Kind::kLongMemory:
+      return send_long_memory(answer.range);
+    case Answer::Kind::kKey:
+      break;
+  }
+  std::array<std::byte, WEFT_PACKED_KEY_MAX> packed;
+  Result<RegionReader::Pin> region = regions.pin(range.key);
+  const size_t length = region.ok() ? WEFT_TRY((*region)->pack_key(packed)) : 0;
+  return sent(link.send(FrameType::kAnswer, Bytes(packed).first(length), false));
+}
+
+Status Target::send_long_memory(RangeHeader& range) {
+  for (size_t total = 0; range.length != 0;) {
+    if (total >= Endpoint::kBytesPerTurn) {
+      endpoint_.on_writable();
+      return Status::kNoResource;
+    }
+    const size_t length = std::min<size_t>(range.length, endpoint_.iface().properties().max_piece);
+    const auto region =
+        WEFT_TRY(endpoint_.worker().regions().pin(range.key, range.address, length, WEFT_ACCESS_REMOTE_READ));
+    const size_t taken = endpoint_.link().send_data(FrameType::kAnswerData, {region->at(range.address), length});
+    if (taken == 0) return Status::kNoResource;
+    range.address += taken;
+    range.length -= taken;
+    total += taken;
+  }
+  return Status::kOk;
+}
+
+Status Target::review_credit(uint64_t last_cost) {
+  if (endpoint_.received_cost() - last_cost >= granted_)
+    return fail(Status::kProtocol, "a message came without credit");
+  if (endpoint_.worker().messages().admits_more(*this)) grant_credit();
+  return Status::kOk;
+}
+
+void Target::grant_credit() {
+  const uint64_t window = endpoint_.worker().limits().message_window;
+  granted_ = std::max(granted_, endpoint_.received_cost() + window);
+  grant_at_ = granted_ - window + window / 4;
+  owes_credit_ = !endpoint_.link().send(FrameType::kCredit, ucs::bytes_of(granted_), false);
+  update_gate();
+}
+
+Status Target::pump() {
+  if (owes_credit_) owes_credit_ = !endpoint_.link().send(FrameType::kCredit, ucs::bytes_of(granted_), false);
+  Status status = Status::kOk;
+  while (!answers_.empty() && (status = send(answers_.front())) == Status::kOk) {
+    endpoint_.worker().answer_pool().destroy(answers_.front());
+    --answer_count_;
+  }
+  update_gate();
+  return status == Status::kNoResource ? Status::kOk : status;
+}
+
+// What the user sends on a reply endpoint are replies too, so there they take turns with the answers.
+void Target::update_gate() {
+  endpoint_.gate().set(Gate::kOwesAnswers, owes_credit_ || (!answers_.empty() && !endpoint_.is_reply()));
+}
+
+void Target::reset() {
+  unlink();
+  while (!answers_.empty()) endpoint_.worker().answer_pool().destroy(answers_.front());
+  answer_count_ = 0;
+  if (arriving_message_ != nullptr) endpoint_.worker().messages().destroy(*std::exchange(arriving_message_, nullptr));
+}
+
+std::string Target::describe() const {
+  std::vector<std::string> parts;
+  if (answer_count_ != 0) parts.push_back(ucs::format("%u answers wait for room to send", answer_count_));
+  if (arriving_.length != 0)
+    parts.push_back(ucs::format("%" PRIu64 " bytes of a request are to come", arriving_.length));
+  if (linked()) parts.emplace_back("the peer gets no credit until kept messages are released (WEFT_KEEP_LIMIT)");
+  return ucs::join(parts, "; ");
+}
+
+}  // namespace weft::uct

@@ -1,0 +1,34 @@
+// The defaults for what a transport need not supply.
+#include "uct/base/transport.h"
+
+#include <algorithm>
+
+namespace weft::uct {
+
+bool Link::send(FrameType type, Bytes frame, bool more) {
+  std::byte* room = reserve(frame.size());
+  if (room == nullptr) return false;
+  ucs::copy_bytes(room, frame.data(), frame.size());
+  commit(type, frame.size(), more);
+  return true;
+}
+
+size_t Link::send_data(FrameType type, Bytes data) { return send(type, data, false) ? data.size() : 0; }
+
+void write_refusal(ByteWriter& writer, const ucs::Failure& failure) {
+  writer.write(int32_t(failure.status()));
+  writer.append(ucs::bytes_at(failure.message(), std::min(std::strlen(failure.message()), writer.room())));
+}
+
+Status read_refusal(Bytes body) {
+  ByteReader reader(body);
+  const auto claimed = Status(reader.read<int32_t>());
+  const std::string_view reason = ucs::text_of(reader.rest());
+  std::array<char, kSmallestMaxFrame> text{};
+  std::ranges::transform(reason.substr(0, text.size() - 1), text.begin(),
+                         [](char c) { return c < ' ' || c > '~' ? '?' : c; });
+  const bool is_error = claimed <= Status::kInvalid && claimed >= Status::kExists;
+  return fail(is_error ? claimed : Status::kProtocol, "the peer refused: %s", text.data());
+}
+
+}  // namespace weft::uct

@@ -1,0 +1,193 @@
+// What a transport supplies. self/ is the smallest example.
+//
+//   Transport     its entry in the catalog
+//   Driver        one for each context: finds devices and opens interfaces
+//   Interface     one for each worker and device: address, connect, poll, arm
+//   Link          one for each endpoint: carries frames
+//   MemoryDomain  optional: what native put, get and atomics need of registered memory
+//
+// Interfaces and links are called with their worker's lock held, and need no locking of their own.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ucs/config/setting.h"
+#include "uct/base/address.h"
+#include "uct/base/common.h"
+#include "uct/base/counters.h"
+#include "uct/base/frames.h"
+
+namespace weft::uct {
+
+// A reliable, ordered, two-way stream of frames between two endpoints. Its interface owns it.
+class Link {
+ public:
+  // Room for a frame, aligned to 8 bytes; commit follows before any other call, or never. Null is back-pressure: the
+  // link calls Endpoint::on_writable when it is worth trying again, or Endpoint::on_failure.
+  virtual std::byte* reserve(size_t length) = 0;
+
+  // Sends the first `length` bytes of that room. They must reach the peer without any further call, even with `more`.
+  virtual void commit(FrameType type, size_t length, bool more) = 0;
+
+  // Reserve, copy and commit in one.
+  virtual bool send(FrameType type, Bytes frame, bool more);
+
+  // Sends a data frame of at most max_piece bytes. Returns how many it took; zero is back-pressure.
+  virtual size_t send_data(FrameType type, Bytes data);
+
+  // The endpoint's last call. The link lets go of every operation's buffer before it returns, still delivers what was
+  // committed, and is freed by its interface.
+  virtual void close() = 0;
+
+  // Fails if the peer is known to be gone. Only links that write to a peer without its help need this.
+  virtual Status check_peer() { return Status::kOk; }
+
+  // Fills in what the key allows natively: on memory that is not mapped, zcopy puts and gets at most.
+  // kInProgress asks for another call, after Worker::note_handshake.
+  virtual Status attach(RemoteKey& /*key*/) { return Status::kOk; }
+
+  // A native put or get on memory that is not mapped. After kInProgress, it calls Endpoint::on_transferred.
+  // Either way, kUnsupported has it emulated instead.
+  virtual Status transfer(Operation& /*operation*/, RemoteKey& /*key*/, uint64_t /*address*/) {
+    return Status::kUnsupported;
+  }
+
+  // Whether it has refused a frame, and had no room since.
+  [[nodiscard]] virtual bool is_full() const = 0;
+
+  // Its state, in a few words for a person who is looking into a hang.
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+ protected:
+  ~Link() = default;
+
+  Endpoint* endpoint_ = nullptr;  // set once an endpoint has the link; close() clears it
+
+ private:
+  friend class Endpoint;
+};
+
+// The body of a refusal, in a frame or in a transport's own handshake: as much of the message as fits.
+void write_refusal(ByteWriter& writer, const ucs::Failure& failure);
+
+// Records the peer's reason, and returns a status that is fit to pass on.
+Status read_refusal(Bytes body);
+
+class Interface : public weft_interface {
+ public:
+  struct Properties {
+    const char* transport;
+    std::string device;
+    size_t max_frame;  // at least kSmallestMaxFrame
+    size_t max_piece;  // of a long transfer
+    uint32_t native_allocated = 0;
+    uint32_t native_registered = 0;
+    double latency;
+    double bandwidth;
+    bool polled = true;
+  };
+
+  Interface(Worker& worker, Properties properties) : worker_(worker), properties_(std::move(properties)) {}
+  Interface(const Interface&) = delete;
+  Interface& operator=(const Interface&) = delete;
+  virtual ~Interface() = default;
+
+  // Adds this interface's paths to its worker's address, the most useful first.
+  virtual void add_paths(PathList& paths) const = 0;
+
+  // Fails, with the reason in a few words, if it does not reach the peer. It must not wait for the peer's progress.
+  virtual Result<Link*> connect(const Address& peer) = 0;
+
+  // Passes the frames that have arrived to Endpoint::receive, and returns how many things happened.
+  virtual unsigned poll() { return 0; }
+
+  // False if poll has work. Otherwise, the next work must make a descriptor in Worker::sleep_set readable.
+  virtual bool arm() { return true; }
+
+  // About twice a second, on the background thread.
+  virtual void tick() {}
+
+  [[nodiscard]] Worker& worker() const { return worker_; }
+  [[nodiscard]] const Properties& properties() const { return properties_; }
+  [[nodiscard]] size_t max_bcopy() const { return properties_.max_frame - kFrameOverhead; }
+  [[nodiscard]] std::string name() const { return properties_.transport + ("/" + properties_.device); }
+
+  // What the endpoints that are gone had counted.
+  Counters& past_counters() { return past_counters_; }
+
+ private:
+  Worker& worker_;
+  Properties properties_;
+  Counters past_counters_;
+};
+
+// Registration and allocation on one device. Any thread may call it.
+class MemoryDomain {
+ public:
+  // Destroying one of these undoes it.
+  struct Allocation {
+    virtual ~Allocation() = default;
+    std::byte* data = nullptr;
+  };
+  struct Registration {
+    virtual ~Registration() = default;
+    // Its part of the packed key, which comes back in RemoteKey::parts.
+    [[nodiscard]] virtual Bytes key_part() const = 0;
+  };
+
+  explicit MemoryDomain(TransportCode code) : code_(code) {}
+
+  // Whole zeroed pages that suit this device better than any others.
+  virtual Result<std::unique_ptr<Allocation>> allocate(size_t /*length*/) { return Status::kUnsupported; }
+
+  // kUnsupported leaves the region to emulation.
+  virtual Result<std::unique_ptr<Registration>> register_region(const Region& region) = 0;
+
+  [[nodiscard]] TransportCode code() const { return code_; }
+
+ protected:
+  ~MemoryDomain() = default;
+
+ private:
+  TransportCode code_;
+};
+
+using Interfaces = std::vector<std::unique_ptr<Interface>>;
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Appends one interface for each usable device.
+  virtual Status open_interfaces(Worker& worker, Interfaces& interfaces) = 0;
+
+  // Runs once on the background thread, as it starts.
+  virtual void on_thread_start() {}
+};
+
+struct Transport {
+  const char* name;
+  // Tells Context::add_device what it finds. Null for a path, and for a transport that this build lacks.
+  Result<std::unique_ptr<Driver>> (*open)(Context& context) = nullptr;
+  std::span<const ucs::Setting* const> settings = {};
+  const char* carrier = nullptr;  // for a path of another transport, whose driver then reports on it
+  bool always_on = false;
+};
+
+// Another name for some transports, or for none. A final * matches any ending.
+struct Alias {
+  std::string_view name;
+  std::string_view transports;
+  bool foreign_only = false;  // known only in UCX_TLS, where it wins over a name of Weft's
+};
+
+struct Catalog {
+  std::span<const Transport> transports;
+  std::span<const Alias> aliases;
+};
+
+}  // namespace weft::uct

@@ -1,0 +1,239 @@
+// A worker's life and its progress loop.
+#include "uct/base/worker.h"
+
+#include <algorithm>
+
+#include "ucs/sys/random.h"
+#include "ucs/sys/text.h"
+#include "uct/base/endpoint.h"
+#include "uct/base/settings.h"
+
+namespace weft::uct {
+namespace {
+
+// Each tick interrupts the worker's thread for a few microseconds.
+constexpr Duration kTickPeriod = std::chrono::milliseconds(500);
+constexpr Duration kShortestTickPeriod = std::chrono::milliseconds(5);
+
+Worker::Limits read_limits(const ucs::Settings& settings) {
+  return {.max_outstanding = settings.get(kMaxOutstanding),
+          .message_window = settings.get(kMessageWindow),
+          .spin_time = settings.get(kSpinTime),
+          .close_timeout = settings.get(kCloseTimeout),
+          .stall_warning = settings.get(kStallWarning),
+          .emulate = settings.get(kEmulate)};
+}
+
+}  // namespace
+
+// A debug build locks as in multi whatever the mode, so that it survives to name a broken one.
+Worker::Worker(Context& context, const weft_worker_params_t& params)
+    : lock_(ucs::kDebugBuild ? ucs::ThreadMode::kMulti : ucs::ThreadMode(params.thread_mode), context.can_bias_locks()),
+      context_(context),
+      thread_mode_(ucs::ThreadMode(params.thread_mode)),
+      limits_(read_limits(context.settings())),
+      on_error_(params.on_error),
+      on_error_arg_(params.on_error_arg),
+      mode_check_(thread_mode_, log()),
+      regions_(context.regions()),
+      messages_(context.settings().get(kKeepLimit), log()),
+      operation_pool_("operations", log()),
+      answer_pool_("answers", log()),
+      flush_pool_("worker flushes", log()),
+      key_pool_("remote keys", log()) {
+  ++context_.worker_count();
+}
+
+Result<std::unique_ptr<Worker>> Worker::create(Context& context, const weft_worker_params_t& params) {
+  std::unique_ptr<Worker> worker(new Worker(context, params));
+  WEFT_TRY(worker->open());
+  return worker;
+}
+
+Status Worker::open() {
+  while (identity_.id == 0) identity_ = WEFT_TRY(ucs::random_value<Identity>());
+  WEFT_TRY(sleepers_.open());
+  WEFT_TRY(event_loop_.open());
+  WEFT_TRY(open_interfaces());
+  tick();
+  return context_.async_thread().attach(async_client_);
+}
+
+Status Worker::open_interfaces() {
+  for (const std::unique_ptr<Driver>& driver : context_.drivers())
+    WEFT_TRY(driver->open_interfaces(*this, interfaces_));
+  // Best is the least time for a message of middling size.
+  std::ranges::stable_sort(interfaces_, {}, [](const std::unique_ptr<Interface>& iface) {
+    return iface->properties().latency + 16384 / iface->properties().bandwidth;
+  });
+  for (const std::unique_ptr<Interface>& iface : interfaces_) {
+    if (iface->properties().polled) polled_.push_back(iface.get());
+  }
+  return Status::kOk;
+}
+
+Worker::~Worker() {
+  context_.async_thread().detach(async_client_);
+  close_endpoints();
+  if (!keys_.empty()) log().info("a worker is destroyed with %zu remote keys never released", keys_.count());
+  while (!keys_.empty()) key_pool_.destroy(keys_.front());
+  while (!endpoints_.empty()) delete &endpoints_.front();
+  interfaces_.clear();
+  --context_.worker_count();
+}
+
+void Worker::close_endpoints() {
+  const Call call(*this);
+  closing_ = true;
+  progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
+  for (Endpoint& endpoint : endpoints_) endpoint.abandon();
+  while (due_.dispatch() != 0) {
+  }
+}
+
+unsigned Worker::progress() {
+  if constexpr (!ucs::kDebugBuild) {
+    if (is_progressing()) return 0;  // without queueing for the lock
+  }
+  if constexpr (ucs::kDebugBuild) mode_check_.enter();
+  lock_.lock();
+  unsigned events = 0;
+  if (!is_progressing()) [[likely]] {
+    progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
+    for (Interface* iface : polled_) events += iface->poll();
+    if (!due_.empty()) events += due_.dispatch();
+    if (!arbiter_.empty()) events += arbiter_.dispatch();
+    progressing_.store(0, std::memory_order_relaxed);
+    sleepers_.after_progress(events);
+  }
+  if (events == 0) {
+    lock_.unlock_idle();
+  } else {
+    lock_.unlock();
+  }
+  if constexpr (ucs::kDebugBuild) mode_check_.leave();
+  return events;
+}
+
+bool Worker::arm_interfaces() {
+  return due_.empty() && !arbiter_.has_untried() && std::ranges::all_of(polled_, &Interface::arm);
+}
+
+void Worker::signal() {
+  due_.post(signal_);
+  sleepers_.interrupt();
+}
+
+void Worker::schedule_pending(ucs::ArbiterGroup& group) {
+  arbiter_.schedule(group);
+  sleepers_.wake();
+}
+
+void Worker::complete(OperationPtr operation) {
+  completed_.push_back(*operation.release());
+  schedule(completer_);
+}
+
+void Worker::run_completions() {
+  List<Operation, InStage> round;
+  round.take_all(completed_);
+  while (const OperationPtr operation{round.pop_front()}) {
+    weft_completion_t* completion = operation->completion;
+    Status status = operation->failure.raise();
+    if (FlushGroup* group = operation->group) {
+      if (!operation->endpoint.may_end_with(status)) group->failure.capture(status);
+      if (--group->remaining != 0) continue;
+      completion = group->completion;
+      status = group->failure.raise();
+      flush_pool_.destroy(*group);
+    }
+    if (completion == nullptr) continue;
+    const ucs::BiasedLock::Released released(lock_);
+    completion->callback(completion, to_public(status));
+  }
+}
+
+void Worker::report_failure(Endpoint& endpoint, const ucs::Failure& failure) {
+  if (on_error_ == nullptr) {
+    if (failure.status() != Status::kPeerClosed) log().warn("%s", failure.message());
+    return;
+  }
+  const ucs::BiasedLock::Released released(lock_);
+  on_error_(on_error_arg_, &endpoint, to_public(failure.raise()), failure.message());
+}
+
+void Worker::note_traffic(Endpoint& endpoint) {
+  if (!List<Endpoint, InTraffic>::is_linked(endpoint)) in_traffic_.push_back(endpoint);
+}
+
+Status Worker::flush(weft_completion_t* completion) {
+  FlushGroup& group = *WEFT_TRY(flush_pool_.make());
+  group.completion = completion;
+  for (Endpoint& endpoint : in_traffic_) {
+    const Status status = endpoint.flush_for(group);
+    if (status == Status::kInProgress) ++group.remaining;
+    if (failed(status) && !endpoint.may_end_with(status)) group.failure.capture(status);
+    if (endpoint.is_quiet()) List<Endpoint, InTraffic>::remove(endpoint);
+  }
+  if (group.remaining != 0) return Status::kInProgress;
+  const Status status = group.failure.raise();
+  flush_pool_.destroy(group);
+  return status;
+}
+
+void Worker::fence() {
+  ucs::full_fence();
+  for (Endpoint& endpoint : in_traffic_) endpoint.initiator().fence();
+}
+
+Result<RemoteKey*> Worker::create_key(Endpoint& endpoint) {
+  RemoteKey* key = WEFT_TRY(key_pool_.make(endpoint));
+  keys_.push_back(*key);
+  endpoint.retain();
+  return key;
+}
+
+void Worker::destroy_key(RemoteKey& key) {
+  if (key.enquiry != nullptr) key.enquiry->key = nullptr;
+  key.endpoint.release();
+  key_pool_.destroy(key);
+}
+
+void Worker::note_handshake() {
+  handshakes_.fetch_add(1, std::memory_order_relaxed);  // the lock orders the rest
+  ucs::futex_wake(handshakes_);
+}
+
+void Worker::await_handshake(Time deadline) {
+  const uint32_t seen = handshakes_.load(std::memory_order_relaxed);
+  const ucs::BiasedLock::Released released(lock_);
+  ucs::futex_wait(handshakes_, seen, deadline);
+}
+
+Counters Worker::counters(Interface& iface) const {
+  Counters total = iface.past_counters();
+  for (const Endpoint& endpoint : endpoints_) {
+    if (&endpoint.iface() == &iface) total += endpoint.counters();
+  }
+  return total;
+}
+
+void Worker::tick() {
+  ticker_.start(std::clamp(limits_.stall_warning / 2, kShortestTickPeriod, kTickPeriod));
+  for (const std::unique_ptr<Interface>& iface : interfaces_) iface->tick();
+  const Time time = ucs::now();
+  for (Endpoint& endpoint : in_traffic_) endpoint.watch_for_stall(time);
+}
+
+std::string Worker::describe() {
+  const ucs::BiasedLock::Borrowed borrowed(lock_);
+  std::string text = ucs::format("worker %016" PRIx64 ": thread mode %s, %zu endpoints, %zu bytes of kept messages%s\n",
+                                 identity_.id, to_string(thread_mode_), endpoints_.count(), messages_.kept_bytes(),
+                                 is_progressing() ? ", in a callback" : "");
+  if (!due_.empty()) text += "  callbacks are due: they wait for the program to call progress\n";
+  for (const std::unique_ptr<Interface>& iface : interfaces_) text += "  interface " + iface->name() + "\n";
+  for (const Endpoint& endpoint : endpoints_) text += "  " + endpoint.describe() + "\n";
+  return text;
+}
+
+}  // namespace weft::uct

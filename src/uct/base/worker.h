@@ -1,0 +1,170 @@
+// A worker: its lock, its progress loop, and all that its interfaces and endpoints share.
+//
+// One lock guards it all. Callbacks run with the lock released, but only on the one thread that is progressing, and
+// endpoints and links are freed only there. So code that runs a callback may rely on its objects still being there
+// afterwards, though not on their state.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "ucs/async/async_thread.h"
+#include "ucs/datastruct/arbiter.h"
+#include "ucs/memory/pool.h"
+#include "ucs/sync/biased_lock.h"
+#include "uct/base/context.h"
+#include "uct/base/message_store.h"
+#include "uct/base/operation.h"
+#include "uct/base/remote_key.h"
+#include "uct/base/sleepers.h"
+#include "uct/base/target.h"
+
+namespace weft::uct {
+
+struct InWorker;   // the list of all endpoints
+struct InTraffic;  // the list of those that may have something to flush, or be waiting
+
+class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
+ public:
+  // Holds the lock for one public call.
+  class Call {
+   public:
+    [[gnu::always_inline]] explicit Call(Worker& worker) : worker_(worker) {
+      if constexpr (ucs::kDebugBuild) worker_.mode_check_.enter();
+      worker_.lock_.lock();
+    }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    [[gnu::always_inline]] ~Call() {
+      worker_.lock_.unlock();
+      if constexpr (ucs::kDebugBuild) worker_.mode_check_.leave();
+    }
+
+   private:
+    Worker& worker_;
+  };
+
+  struct Handler {
+    weft_handler_t function = nullptr;
+    void* arg = nullptr;
+  };
+
+  // The settings that the data path reads.
+  struct Limits {
+    uint64_t max_outstanding;
+    uint64_t message_window;
+    Duration spin_time;
+    Duration close_timeout;
+    Duration stall_warning;
+    bool emulate;
+  };
+
+  // These take the lock themselves.
+  static Result<std::unique_ptr<Worker>> create(Context& context, const weft_worker_params_t& params);
+  ~Worker();
+  unsigned progress();
+  void signal();
+  [[nodiscard]] std::string describe();
+
+  Result<size_t> pack_address(MutableBytes buffer) const;  // needs none
+
+  // All the rest need it held.
+  Result<Endpoint*> connect(Bytes address, const weft_endpoint_params_t& params);
+  Status flush(weft_completion_t* completion);
+  void fence();
+  [[nodiscard]] Counters counters(Interface& iface) const;
+  Handler& handler(unsigned id) { return handlers_[id]; }
+
+  Result<RemoteKey*> create_key(Endpoint& endpoint);
+  void destroy_key(RemoteKey& key);
+
+  // For transports.
+  Status accept(Interface& iface, Link& link, WorkerId peer);  // makes the reply endpoint for a link that a peer opened
+  void schedule(ucs::Callback& callback) {
+    due_.add(callback);
+    sleepers_.wake();
+  }
+  void note_handshake();  // the background thread has learnt something that Link::attach was waiting for
+  ucs::EventLoop& event_loop() { return event_loop_; }
+  [[nodiscard]] const ucs::PollSet& sleep_set() const { return sleepers_.descriptors(); }
+
+  // For endpoints.
+  void await_handshake(Time deadline);  // releases the lock meanwhile
+  void complete(OperationPtr operation);
+  void run_completions();
+  void report_failure(Endpoint& endpoint, const ucs::Failure& failure);
+  void note_traffic(Endpoint& endpoint);
+  void schedule_pending(ucs::ArbiterGroup& group);
+
+  // False if there is work to do.
+  bool arm_interfaces();
+
+  [[nodiscard]] bool is_progressing() const { return progressing_.load(std::memory_order_relaxed) != 0; }
+  [[nodiscard]] bool is_progressing_here() const {
+    return progressing_.load(std::memory_order_relaxed) == ucs::current_thread();
+  }
+
+  [[nodiscard]] Context& context() const { return context_; }
+  [[nodiscard]] const ucs::Log& log() const { return context_.log(); }
+  [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] ucs::ThreadMode thread_mode() const { return thread_mode_; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
+  [[nodiscard]] const Interfaces& interfaces() const { return interfaces_; }
+  ucs::BiasedLock& lock() { return lock_; }
+  Sleepers& sleepers() { return sleepers_; }
+  RegionReader& regions() { return regions_; }
+  MessageStore& messages() { return messages_; }
+  ucs::ObjectPool<Operation>& operation_pool() { return operation_pool_; }
+  ucs::ObjectPool<QueuedAnswer>& answer_pool() { return answer_pool_; }
+
+ private:
+  Worker(Context& context, const weft_worker_params_t& params);
+
+  Status open();
+  Status open_interfaces();
+  void close_endpoints();
+  void tick();
+  void on_signal() {}
+
+  ucs::BiasedLock lock_;
+  std::atomic<uintptr_t> progressing_ = 0;  // the thread that is
+  std::vector<Interface*> polled_;
+  ucs::CallbackQueue due_;
+  ucs::Arbiter arbiter_;
+  Sleepers sleepers_{*this};
+
+  Context& context_;
+  const ucs::ThreadMode thread_mode_;
+  const Limits limits_;
+  Identity identity_{};
+  weft_error_callback_t on_error_;
+  void* on_error_arg_;
+  bool closing_ = false;
+  ucs::ThreadModeCheck mode_check_;
+
+  ucs::EventLoop event_loop_;
+  ucs::AsyncThread::Client async_client_{event_loop_, lock_};
+  ucs::Timer ticker_{event_loop_, Action::bind<&Worker::tick>(this)};
+  ucs::FutexWord handshakes_ = 0;
+
+  RegionReader regions_;
+  MessageStore messages_;
+  ucs::ObjectPool<Operation> operation_pool_;
+  ucs::ObjectPool<QueuedAnswer> answer_pool_;
+  ucs::ObjectPool<FlushGroup> flush_pool_;
+  ucs::ObjectPool<RemoteKey> key_pool_;
+
+  List<Operation, InStage> completed_;
+  ucs::Callback completer_{Action::bind<&Worker::run_completions>(this)};
+  ucs::Callback signal_{Action::bind<&Worker::on_signal>(this)};
+
+  Interfaces interfaces_;
+  List<Endpoint, InWorker> endpoints_;
+  List<Endpoint, InTraffic> in_traffic_;
+  List<RemoteKey, RemoteKey> keys_;
+  std::array<Handler, WEFT_HANDLER_COUNT> handlers_{};
+};
+
+}  // namespace weft::uct

@@ -1,0 +1,79 @@
+// A worker's address, and the choice of a path to another's.
+#include <algorithm>
+
+#include "ucs/sys/text.h"
+#include "uct/base/endpoint.h"
+#include "uct/base/worker.h"
+
+namespace weft::uct {
+namespace {
+
+// Transports that have no interface at all, for the reader of an error who expected one.
+void add_unused_transports(const Context& context, const Interfaces& interfaces, std::vector<std::string>& reasons) {
+  for (const DeviceInfo& info : context.devices()) {
+    const auto has_it = [&](const auto& iface) {
+      return iface->properties().transport == std::string_view(info.transport);
+    };
+    if (info.carrier != nullptr || std::ranges::any_of(interfaces, has_it)) continue;
+    reasons.push_back(info.transport + (info.device.empty() ? "" : "/" + info.device) + ": " + info.unusable);
+  }
+}
+
+// Closes a link unless an endpoint has taken it.
+struct CloseLink {
+  void operator()(Link* link) const { link->close(); }
+};
+
+}  // namespace
+
+Result<size_t> Worker::pack_address(MutableBytes buffer) const {
+  PathList paths;
+  for (const std::unique_ptr<Interface>& iface : interfaces_) iface->add_paths(paths);
+  return uct::pack_address(identity_, paths, buffer);
+}
+
+Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& params) {
+  if (closing_) return fail(Status::kCanceled, "cannot connect: the worker is being destroyed");
+  const auto is_chosen = [&](const std::unique_ptr<Interface>& iface) { return iface.get() == params.iface; };
+  if (params.iface != nullptr && std::ranges::none_of(interfaces_, is_chosen)) {
+    return fail(Status::kInvalid, "cannot connect: the interface belongs to another worker");
+  }
+  const Address peer = WEFT_TRY(Address::unpack(address));
+
+  std::vector<std::string> reasons;
+  Status verdict = Status::kUnreachable;
+  for (const std::unique_ptr<Interface>& iface : interfaces_) {
+    if (params.iface != nullptr && !is_chosen(iface)) continue;
+    Result<Link*> connected = iface->connect(peer);
+    if (!connected.ok()) {
+      reasons.push_back(iface->name() + ": " + last_error());
+      if (connected.status() == Status::kSystem || connected.status() == Status::kNoMemory)
+        verdict = connected.status();
+      // A path that is there but has run out of something must not quietly give way to a far slower one.
+      if (verdict != Status::kUnreachable) break;
+      continue;
+    }
+    std::unique_ptr<Link, CloseLink> link(*connected);
+    std::string path =
+        iface->name() + (params.iface != nullptr ? ", as the caller asked" : ", the best that reaches the peer");
+    if (!reasons.empty()) path += " (passed over " + ucs::join(reasons, "; ") + ")";
+    log().debug("connected to worker %016" PRIx64 " by %s", peer.id, path.c_str());
+
+    auto* endpoint = new Endpoint(*iface, *link, peer.id, Endpoint::Origin{params.user_data, std::move(path)});
+    static_cast<void>(link.release());
+    endpoints_.push_back(*endpoint);
+    return endpoint;
+  }
+  if (params.iface == nullptr && verdict == Status::kUnreachable) add_unused_transports(context_, interfaces_, reasons);
+  return fail(verdict, "cannot reach worker %016" PRIx64 ": %s", peer.id, ucs::join(reasons, "; ").c_str());
+}
+
+Status Worker::accept(Interface& iface, Link& link, WorkerId peer) {
+  if (closing_) return fail(Status::kPeerClosed, "the worker is being destroyed");
+  auto* endpoint = new (std::nothrow) Endpoint(iface, link, peer, std::nullopt);
+  if (endpoint == nullptr) return fail(Status::kNoMemory, "cannot allocate an endpoint");
+  endpoints_.push_back(*endpoint);
+  return Status::kOk;
+}
+
+}  // namespace weft::uct

@@ -1,0 +1,174 @@
+// Frames through a channel: short ones in the ring itself, long ones in the sender's bulk buffers.
+#include "uct/shm/link.h"
+
+#include "ucs/sys/text.h"
+#include "uct/shm/interface.h"
+
+namespace weft::uct::shm {
+namespace {
+
+// So that one busy peer cannot keep a worker from the others.
+constexpr unsigned kBatch = 256;
+constexpr unsigned kBulkWeight = 16;
+
+}  // namespace
+
+// ---- Sending
+
+bool ShmLink::send(FrameType type, Bytes frame, bool more) {
+  if (frame.size() >= send_inline_below_ || !writer_.has_room(frame.size())) [[unlikely]]
+    return Link::send(type, frame, more);
+  ucs::copy_bytes(writer_.room(), frame.data(), frame.size());
+  publish(kInline | uint32_t(type), frame.size());
+  return true;
+}
+
+std::byte* ShmLink::reserve(size_t length) {
+  if (length >= send_inline_below_ || !writer_.has_room(length)) [[unlikely]]
+    return reserve_slowly(length);
+  reserved_bulk_ = nullptr;
+  return writer_.room();
+}
+
+std::byte* ShmLink::reserve_slowly(size_t length) {
+  if (send_inline_below_ == 0 && !open()) {
+    full_ = true;  // until on_sent
+    return nullptr;
+  }
+  reserved_bulk_ = nullptr;
+  const bool is_inline = length < send_inline_below_;
+  std::byte* room = writer_.reserve(is_inline ? length : sizeof(BulkRecord));
+  if (room == nullptr) {
+    credit_seen_ = writer_.last_seen();
+    return block();
+  }
+  return is_inline ? room : reserve_bulk();
+}
+
+std::byte* ShmLink::reserve_bulk() {
+  if (bulk_.size() == iface_.bulk_quota()) reclaim_bulk();
+  if (bulk_.size() == iface_.bulk_quota()) return block();
+  Result<std::byte*> buffer = iface_.next_bulk_buffer(*this);
+  if (buffer.ok()) return reserved_bulk_ = *buffer;
+  if (buffer.status() != Status::kNoResource) endpoint_->on_failure(buffer.status());
+  full_ = true;  // until on_buffer_free
+  return nullptr;
+}
+
+void ShmLink::commit(FrameType type, size_t length, bool /*more*/) {
+  if (reserved_bulk_ == nullptr) [[likely]]
+    return publish(kInline | uint32_t(type), length);
+  const BulkRecord record{iface_.take_bulk_buffer(*this), uint32_t(length)};
+  std::memcpy(writer_.room(), &record, sizeof record);
+  publish(kBulk | uint32_t(type), sizeof record);
+  bulk_.push_back({writer_.position(), reserved_bulk_});
+}
+
+void ShmLink::ring_bell() {
+  if (peer_ == nullptr) {
+    // The peer looks at the ring after it has sent kWelcome. So if that has not come, it will see the record by itself.
+    ucs::full_fence();
+    control_.receive();
+    if (peer_ == nullptr) return;
+  }
+  if (const uint64_t bell = out_->bell.load(std::memory_order_relaxed); bell != 0) peer_->ring(bell);
+}
+
+// ---- Waiting for the peer
+
+std::byte* ShmLink::block() {
+  full_ = true;
+  watch_credit();
+  return nullptr;
+}
+
+// From credit_seen_ on.
+void ShmLink::watch_credit() {
+  watches_credit_ = true;
+  iface_.add_waiting(*this);
+}
+
+void ShmLink::reclaim_bulk() {
+  const uint64_t consumed = end_ ? UINT64_MAX : writer_.consumed();
+  // Room that has come since a refusal must still be reported, though this call is the first to see it.
+  if (!watches_credit_) credit_seen_ = consumed;
+  const auto in_flight =
+      std::ranges::find_if(bulk_, [&](const BulkInFlight& sent) { return sent.position > consumed; });
+  std::for_each(bulk_.begin(), in_flight, [&](const BulkInFlight& sent) { iface_.return_bulk_buffer(sent.buffer); });
+  bulk_.erase(bulk_.begin(), in_flight);
+  if (bulk_.empty()) List<ShmLink, Holding>::remove(*this);
+}
+
+bool ShmLink::wait_is_over() const {
+  return (watches_credit_ && writer_.consumed() != credit_seen_) ||
+         std::ranges::any_of(copies_, [](const SharedCopy& copy) { return !copy.is_free() && copy.is_settled(); });
+}
+
+void ShmLink::resume() {
+  conclude_copies();
+  if (watches_credit_ && writer_.consumed() != credit_seen_) {
+    watches_credit_ = false;
+    reclaim_bulk();
+    on_buffer_free();
+    if (closed_) iface_.worker().schedule(settler_);
+  }
+  if (!watches_credit_ && std::ranges::all_of(copies_, &SharedCopy::is_free)) List<ShmLink, Waiting>::remove(*this);
+}
+
+void ShmLink::on_buffer_free() {
+  if (std::exchange(full_, false) && endpoint_ != nullptr) endpoint_->on_writable();
+}
+
+// ---- Receiving
+
+unsigned ShmLink::drain() {
+  unsigned count = 0;
+  for (unsigned weight = 0; weight < kBatch && endpoint_ != nullptr; ++weight, ++count) {
+    const ucs::RingReader::Record record = reader_.peek();
+    if (!record) break;
+    bool frees_buffer = false;
+    if (record.tag >> 16 == kInline >> 16 && record.length <= max_inline_) [[likely]] {
+      endpoint_->receive(FrameType(uint16_t(record.tag)), reader_.payload(record));
+    } else if (receive_indirect(record)) {
+      frees_buffer = true;
+      weight += kBulkWeight;
+    } else {
+      control_.end(fail(Status::kProtocol, "its ring holds a damaged record"));
+      if (endpoint_ != nullptr) endpoint_->on_failure(Status::kProtocol);
+      break;
+    }
+    if (reader_.pop(record) || frees_buffer) [[unlikely]] {
+      reader_.publish();
+      wake_writer();
+    }
+  }
+  return count;
+}
+
+// False if the record makes no sense.
+bool ShmLink::receive_indirect(ucs::RingReader::Record record) {
+  const auto detail = uint16_t(record.tag);
+  if (record.tag - detail == kHelp && detail < Lane::kJobs && record.length == 0) {
+    help();
+    return true;
+  }
+  if (record.tag - detail != kBulk || record.length != sizeof(BulkRecord)) return false;
+  const std::optional<Bytes> frame = peer_->bulk_frame(ByteReader(reader_.payload(record)).read<BulkRecord>());
+  if (frame) endpoint_->receive(FrameType(detail), *frame);
+  return frame.has_value();
+}
+
+// After a sequentially consistent store: either the writer sees that, or we see that it waits.
+void ShmLink::wake_writer() {
+  if (in_->writer_waits.load() != 0 && in_->writer_waits.exchange(0) != 0) peer_->wake();
+}
+
+std::string ShmLink::describe() const {
+  if (channel_.size() == 0) return "it has never been used";
+  if (peer_ == nullptr) return "the peer's background thread has not answered: is its process stopped?";
+  return full_ ? ucs::format("the ring is full, with %zu bulk buffers in flight, until the peer calls progress",
+                             bulk_.size())
+               : "";
+}
+
+}  // namespace weft::uct::shm
