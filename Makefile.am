@@ -32,3 +32,5 @@ clean-local:
 	rm -rf stage stage-root test-results
 
 include src/build.mk
+include src/tools/info/build.mk
+include examples/build.mk

@@ -1,5 +1,5 @@
 /* A first message: a child process greets its parent. Build with: cc hello.c $(pkg-config --cflags --libs weft) */
-#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
+#define _POSIX_C_SOURCE 200809L
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>

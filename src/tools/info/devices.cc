@@ -1,0 +1,67 @@
+// weft_info -d: transports and devices, with their capabilities or the reason that they are not used.
+#include <cmath>
+#include <cstdio>
+#include <weft/weft.hpp>
+
+#include "info.h"
+
+namespace weft::info {
+namespace {
+
+constexpr std::pair<std::uint32_t, const char*> kOperations[] = {
+    {WEFT_OP_PUT_SHORT, "put_short"}, {WEFT_OP_PUT_BCOPY, "put_bcopy"}, {WEFT_OP_PUT_ZCOPY, "put_zcopy"},
+    {WEFT_OP_GET_SHORT, "get_short"}, {WEFT_OP_GET_BCOPY, "get_bcopy"}, {WEFT_OP_GET_ZCOPY, "get_zcopy"},
+    {WEFT_OP_ATOMIC, "atomics"}};
+
+std::string operations_text(std::uint32_t native_bits) {
+  std::string native;
+  bool some_emulated = false;
+  for (const auto& [bit, name] : kOperations) {
+    if ((native_bits & bit) == 0) {
+      some_emulated = true;
+    } else {
+      native.append(native.empty() ? "" : ", ").append(name);
+    }
+  }
+  if (native.empty()) return "all operations emulated";
+  return some_emulated ? native + " native; the rest emulated" : "all operations native";
+}
+
+void print_capabilities(const weft_interface_attr_t& attr) {
+  constexpr double kMegabyte = 1 << 20;  // as weft_perftest counts it
+  print_field("latency", "about " + std::to_string(std::llround(attr.latency * 1e9)) + " ns");
+  print_field("bandwidth", "about " + std::to_string(std::llround(attr.bandwidth / kMegabyte)) + " MB/s");
+  print_field("longest short", size_text(attr.max_short));
+  print_field("longest bcopy", size_text(attr.max_bcopy));
+  print_field("longest zcopy message", size_text(attr.max_am_zcopy));
+  print_field("on allocated memory", operations_text(attr.native_allocated));
+  print_field("on registered memory", operations_text(attr.native_registered));
+}
+
+void print_device(const weft_device_attr_t& device, const Worker& worker) {
+  std::printf("Transport %s%s%s\n", device.transport, *device.device == '\0' ? "" : ", device ", device.device);
+  if (device.carrier != nullptr) print_field("a path of", device.carrier);
+  if (device.unusable != nullptr) {
+    print_field("not usable", device.unusable);
+    return;
+  }
+  for (const Interface& iface : worker.interfaces()) {
+    const weft_interface_attr_t attr = iface.query();
+    if (std::string_view(attr.transport) == device.transport && std::string_view(attr.device) == device.device) {
+      print_capabilities(attr);
+    }
+  }
+}
+
+}  // namespace
+
+void print_devices(const Context& context) {
+  const Worker worker(context);
+  const char* gap = "";
+  for (const weft_device_attr_t& device : context.devices()) {
+    std::fputs(std::exchange(gap, "\n"), stdout);
+    print_device(device, worker);
+  }
+}
+
+}  // namespace weft::info

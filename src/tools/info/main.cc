@@ -1,0 +1,95 @@
+// weft_info: tells what Weft finds on this machine, and how it is built and set.
+#include <getopt.h>
+
+#include <cstdio>
+#include <optional>
+#include <weft/weft.hpp>
+
+#include "info.h"
+
+namespace weft::info {
+namespace {
+
+constexpr int kUsageError = 2;
+
+constexpr const char* kUsage = R"(Usage: weft_info OPTION...
+
+Tells what Weft finds on this machine, and how it is built and set.
+
+  -d, --devices  transports and devices: what each can do, or why it is not usable
+  -c, --config   the settings in force, as NAME=value lines that a shell can read back
+  -f, --full     the same, each with its description, syntax and default
+  -v, --version  the version of the library
+  -b, --build    how the library was built
+  -s, --system   the machine, and this process's limits
+  -h, --help     this text
+
+Options can be combined, as in weft_info -vd. The WEFT_ variables of the environment apply.
+)";
+
+// The letters of the options that were given, or nothing after saying what is wrong with them.
+std::optional<std::string> parse_options(int argc, char** argv) {
+  constexpr option kOptions[] = {{"devices", no_argument, nullptr, 'd'}, {"config", no_argument, nullptr, 'c'},
+                                 {"full", no_argument, nullptr, 'f'},    {"version", no_argument, nullptr, 'v'},
+                                 {"build", no_argument, nullptr, 'b'},   {"system", no_argument, nullptr, 's'},
+                                 {"help", no_argument, nullptr, 'h'},    {}};
+  std::string letters;
+  for (int letter = 0; (letter = getopt_long(argc, argv, "dcfvbsh", kOptions, nullptr)) != -1;) {
+    if (letter == '?') return std::nullopt;  // getopt has named it
+    letters += static_cast<char>(letter);
+  }
+  if (optind < argc) {
+    std::fprintf(stderr, "weft_info: unexpected argument '%s'\n", argv[optind]);
+    return std::nullopt;
+  }
+  if (letters.empty()) return std::nullopt;
+  return letters;
+}
+
+void print_reports(std::string_view letters) {
+  const char* gap = "";
+  // Whether one of these options was given. If so, it also parts the report from the one before.
+  const auto begin_report = [&](const char* options) {
+    if (letters.find_first_of(options) == std::string_view::npos) return false;
+    std::fputs(std::exchange(gap, "\n"), stdout);
+    return true;
+  };
+
+  // These need no context, so they work however wrong the settings are.
+  if (begin_report("h")) std::fputs(kUsage, stdout);
+  if (begin_report("v")) std::printf("Weft %s\n", weft_version());
+  if (begin_report("b")) std::fputs(weft_build_info(), stdout);
+  if (begin_report("s")) print_system();
+  if (letters.find_first_of("dcf") == std::string_view::npos) return;
+
+  const Context context;
+  if (begin_report("d")) print_devices(context);
+  if (begin_report("cf")) print_settings(context, letters.find('f') != std::string_view::npos);
+}
+
+int run(int argc, char** argv) {
+  const std::optional<std::string> letters = parse_options(argc, argv);
+  if (!letters) {
+    std::fputs(argc > 1 ? "Try weft_info --help.\n" : kUsage, stderr);
+    return kUsageError;
+  }
+  print_reports(*letters);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    std::perror("weft_info: cannot write the report");
+    return 1;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace weft::info
+
+int main(int argc, char** argv) {
+  try {
+    return weft::info::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "weft_info: %s\n", error.what());
+    return 1;
+  }
+}

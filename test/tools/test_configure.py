@@ -1,0 +1,63 @@
+"""configure says what it will build and why not the rest, and the tarball holds the whole project."""
+
+import re
+
+import pytest
+from commands import run
+
+pytestmark = pytest.mark.once
+
+# What makes configure find neither Open MPI nor GoogleTest.
+NOTHING_OPTIONAL = ("MPICC=/bin/false", "PKG_CONFIG=/bin/false")
+
+
+@pytest.fixture
+def configure(tarball, tmp_path):
+    return lambda *arguments, **options: run(tarball / "configure", "--quiet", *arguments, cwd=tmp_path, **options)
+
+
+def table_of(result):
+    return dict(re.findall(r"^  (\S.*?)  +(\S.*)$", result.stdout, re.MULTILINE))
+
+
+def test_the_default_is_an_optimised_build_of_everything(configure, tmp_path):
+    table = table_of(configure())
+    assert {"self", "shm", "cma"} <= set(table["transports"].split())
+    assert table["the Open MPI BTL"] == table["the tests"] == "yes"
+    makefile = (tmp_path / "Makefile").read_text()
+    assert re.search(r"^CXXFLAGS = -O2", makefile, re.MULTILINE)
+    assert "-march" not in makefile
+
+
+def test_the_table_names_the_missing_package(configure):
+    table = table_of(configure(*NOTHING_OPTIONAL))
+    assert table["the Open MPI BTL"] == "no: install libopenmpi-dev"
+    assert table["the tests"] == "no: install libgtest-dev and libgmock-dev"
+
+
+def test_without_leaves_a_part_out(configure, tmp_path):
+    table = table_of(configure("--without-ompi", "--without-gtest"))
+    assert (table["the Open MPI BTL"], table["the tests"]) == ("no: --without-ompi", "no: --without-gtest")
+    commands = run("make", "--dry-run", "all", "test-programs", cwd=tmp_path).stdout
+    assert "weft_info" in commands
+    assert "mca_btl_weft.la" not in commands and "test/gtest" not in commands
+
+
+def test_with_insists_on_a_part(configure):
+    assert "install libopenmpi-dev" in configure("--with-ompi", *NOTHING_OPTIONAL, status=1).stderr
+
+
+@pytest.mark.parametrize("option, named", [("--enable-sanitizer=memory", 'address or thread, not "memory"'),
+                                           ("--enable-debug=full", 'yes or no, not "full"'),
+                                           ("--with-ompi=/opt/mpi", 'yes or no, not "/opt/mpi"')])
+def test_a_bad_value_is_named(configure, option, named):
+    assert named in configure(option, status=1).stderr
+
+
+def test_the_tarball_holds_every_file_and_nothing_built(source, tarball):
+    shipped = {str(path.relative_to(tarball)) for path in tarball.rglob("*")}
+    assert "src/uct/api/weft/weft.h" in shipped
+    assert not {name for name in shipped if name.endswith((".o", ".lo", ".pyc", ".deps"))}
+    if (source / ".git").exists():  # a tree that came from a tarball has nothing to be compared with
+        tracked = run("git", "ls-files", cwd=source).stdout.splitlines()
+        assert not {name for name in tracked if (source / name).exists()} - shipped

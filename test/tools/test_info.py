@@ -1,0 +1,111 @@
+"""weft_info reports the truth about the library and the machine, and refuses what it does not understand."""
+
+import os
+import re
+
+import pytest
+from commands import run
+
+TRANSPORTS = {"self", "shm", "cma", "tcp", "rc", "ud", "ofi", "cuda_copy", "cuda_ipc"}
+
+
+@pytest.fixture
+def info(prefix):
+    return lambda *arguments, **options: run(prefix / "bin/weft_info", *arguments, **options)
+
+
+def fields_of(text):
+    """The indented "name: value" lines of a report, with wrapped values joined."""
+    return dict(re.findall(r"^  (\S[^:]*): +(.*)$", re.sub(r"\n {3,}", " ", text), re.MULTILINE))
+
+
+def devices_of(text):
+    return {re.match(r"Transport (\w+)", block)[1]: fields_of(block) for block in text.split("\n\n")}
+
+
+def test_every_transport_has_capabilities_or_a_reason(info):
+    devices = devices_of(info("-d").stdout)
+    assert set(devices) == TRANSPORTS
+    for name, fields in devices.items():
+        assert fields.keys() & {"not usable", "longest short", "a path of"}, name
+    assert devices["shm"]["on allocated memory"] == "all operations native"
+    assert re.fullmatch(r"about [1-9]\d* ns", devices["shm"]["latency"])
+    assert devices["cma"]["a path of"] == "shm"
+
+
+def test_a_denied_transport_names_the_setting(info):
+    devices = devices_of(info("-d", env={"WEFT_TLS": "shm"}).stdout)
+    assert "WEFT_TLS" in devices["cma"]["not usable"]
+    assert "not usable" not in devices["shm"]
+
+
+def test_capabilities_follow_the_settings(info):
+    devices = devices_of(info("-d", env={"WEFT_EMULATE": "y"}).stdout)
+    assert devices["shm"]["on allocated memory"] == "all operations emulated"
+
+
+def test_settings_show_the_value_in_force(info):
+    assert "WEFT_MAX_OUTSTANDING=7" not in info("-c").stdout.splitlines()
+    assert "WEFT_MAX_OUTSTANDING=7" in info("-c", env={"WEFT_MAX_OUTSTANDING": "7"}).stdout.splitlines()
+
+
+@pytest.mark.parametrize("option", ["-c", "-f"])
+@pytest.mark.parametrize("settings", [{}, {"WEFT_TLS": "^cma", "WEFT_KEEP_LIMIT": "3 MiB", "WEFT_SPIN_TIME": "1500ns"},
+                                      {"WEFT_SHM_DIR": "/tmp/it's $(false); `false` ~ #"}])
+def test_a_shell_reads_the_settings_back(info, prefix, tmp_path, option, settings):
+    (tmp_path / "settings").write_text(info(option, env=settings).stdout)
+    again = run("sh", "-eac", '. ./settings; "$0" -c', prefix / "bin/weft_info", cwd=tmp_path)
+    expected = info("-c", env=settings)
+    assert (again.stdout, again.stderr) == (expected.stdout, expected.stderr)
+
+
+def test_full_describes_every_setting(info):
+    blocks = info("-f").stdout.split("\n\n")
+    assert [block.splitlines()[-1] for block in blocks] == info("-c").stdout.splitlines()
+    for block in blocks:
+        assert re.match(r"# \S.*^#   syntax: +\S.*^#   default: \S", block, re.DOTALL | re.MULTILINE), block
+
+
+def test_version_and_build_agree_with_configure(info, make_variable, sanitizer):
+    assert info("-v").stdout == f"Weft {make_variable('PACKAGE_VERSION')}\n"
+    assert f"sanitizer: {sanitizer}" in info("-b").stdout.splitlines()
+
+
+def test_system_shows_this_process(prefix):
+    cpu = min(os.sched_getaffinity(0))
+    fields = fields_of(run("prlimit", "--nofile=77", "--memlock=32768", "taskset", "-c", cpu,
+                           prefix / "bin/weft_info", "-s").stdout)
+    assert os.uname().release in fields["kernel"]
+    assert (fields["descriptor limit"], fields["locked-memory limit"]) == ("77", "32 KiB")
+    assert fields["CPUs allowed"] == str(cpu)
+
+
+def test_options_combine_and_have_long_forms(info):
+    assert info("-bv").stdout == info("--version").stdout + "\n" + info("--build").stdout
+
+
+def test_a_bad_setting_is_named_and_spares_the_other_reports(info):
+    result = info("-vd", env={"WEFT_TLS": "sm,tpc"}, status=1)
+    assert result.stdout.startswith("Weft ")
+    assert all(word in result.stderr for word in ("WEFT_TLS", "tpc", "tcp"))
+
+
+def test_a_ucx_job_script_gets_shared_memory_and_one_warning(info):
+    result = info("-d", env={"UCX_TLS": "sm,rc_x", "UCX_NET_DEVICES": "mlx5_2:1"})
+    assert "not usable" not in devices_of(result.stdout)["shm"]
+    assert len(re.findall(r"^weft", result.stderr, re.MULTILINE)) == 1
+
+
+@pytest.mark.parametrize("arguments, named", [([], "Usage:"), (["-z"], "'z'"), (["--all"], "--all"), (["-d", "x"], "'x'")])
+def test_bad_usage_is_named(info, arguments, named):
+    result = info(*arguments, status=2)
+    assert named in result.stderr
+    assert result.stdout == ""
+
+
+def test_help_lists_every_option(info):
+    assert re.findall(r"^  -(\w), --", info("--help").stdout, re.MULTILINE) == list("dcfvbsh")
+
+
+def test_a_report_that_cannot_be_written_is_an_error(prefix):
+    assert "No space left" in run("sh", "-c", '"$0" -v >/dev/full', prefix / "bin/weft_info", status=1).stderr
