@@ -1,0 +1,101 @@
+"""weft_run: what it sets, what it leaves alone, and what it refuses. The tests in test/mpi all go through it too."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+PATH_VARIABLE = "OMPI_MCA_mca_base_component_path"
+DEFAULT_PATH = "SYSTEM_DEFAULT:USER_DEFAULT"
+
+
+def run(tree, *arguments, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != PATH_VARIABLE} | variables
+    return subprocess.run([tree / "bin/weft_run", *arguments], env=environment, capture_output=True, text=True,
+                          timeout=60)
+
+
+def component_path(tree, *before, **variables):
+    return run(tree, *before, "printenv", PATH_VARIABLE, **variables).stdout.removesuffix("\n")
+
+
+def copy_of(prefix, place):
+    """The tool and the plug-in, moved."""
+    for name in ("bin/weft_run", "lib/openmpi/mca_btl_weft.so"):
+        (place / name).parent.mkdir(parents=True)
+        shutil.copy(prefix / name, place / name)
+    return place.resolve()
+
+
+def test_the_command_gets_its_arguments_unchanged(prefix):
+    arguments = ["-h", "--mca", "a b", "", "$HOME", "'", "--"]
+    assert run(prefix, "printf", "%s\n", *arguments).stdout.splitlines() == arguments
+
+
+def test_the_status_and_the_signal_are_the_commands_own(prefix):
+    assert run(prefix, "--", "sh", "-c", "exit 42").returncode == 42
+    assert run(prefix, "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
+
+
+def test_it_changes_one_variable(prefix):
+    before = subprocess.check_output(["env", "-0"], env=os.environ, text=True)
+    changed = set(run(prefix, "env", "-0").stdout.split("\0")) ^ set(before.split("\0"))
+    assert changed == {f"{PATH_VARIABLE}={prefix.resolve()}/lib/openmpi:{DEFAULT_PATH}"}
+
+
+@pytest.mark.parametrize("own, kept", [("/my/own:/missing", "/my/own:/missing"), ("", DEFAULT_PATH)])
+def test_the_users_path_is_kept(prefix, own, kept):
+    assert component_path(prefix, **{PATH_VARIABLE: own}) == f"{prefix.resolve()}/lib/openmpi:{kept}"
+
+
+def test_running_it_twice_adds_nothing(prefix):
+    assert component_path(prefix, prefix / "bin/weft_run") == component_path(prefix) != ""
+
+
+def test_a_moved_tree_is_found_through_a_link(prefix, tmp_path):
+    moved = copy_of(prefix, tmp_path / "moved here")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/weft_run").symlink_to(moved / "bin/weft_run")
+    assert component_path(tmp_path) == f"{moved}/lib/openmpi:{DEFAULT_PATH}"
+
+
+def test_what_it_prints_is_safe_for_a_shell(prefix):
+    own = {PATH_VARIABLE: "/it's/$(echo run)/`echo run`"}
+    script = run(prefix, "--print", **own).stdout + f"printenv {PATH_VARIABLE}"
+    assert subprocess.check_output(["sh", "-c", script], text=True) == component_path(prefix, **own) + "\n"
+
+
+def test_help_and_version(prefix):
+    assert run(prefix, "--help").stdout.startswith("usage: weft_run")
+    assert re.fullmatch(r"weft_run \d+\.\d+\.\d+\n", run(prefix, "--version").stdout)
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ([], 125, "no command given"),
+    (["--"], 125, "no command given"),
+    (["-n", "2", "./app"], 125, "unknown option '-n'"),
+    (["--print", "true"], 125, "--print runs no command"),
+    (["/dev/null"], 126, "cannot run '/dev/null': Permission denied"),
+    (["mpirnu"], 127, "cannot run 'mpirnu': No such file"),
+])
+def test_a_bad_command_line_is_refused_by_name(prefix, arguments, status, message):
+    result = run(prefix, *arguments, PATH="/usr/bin")
+    assert (result.returncode, result.stdout) == (status, "")
+    assert message in result.stderr
+
+
+def test_a_missing_plug_in_is_named(prefix, tmp_path):
+    plug_in = copy_of(prefix, tmp_path) / "lib/openmpi/mca_btl_weft.so"
+    plug_in.unlink()
+    result = run(tmp_path, "true")
+    assert result.returncode == 125
+    assert f"{plug_in} is missing" in result.stderr
+
+
+def test_a_place_that_would_split_the_path_is_refused(prefix, tmp_path):
+    result = run(copy_of(prefix, tmp_path / "a:b"), "true")
+    assert result.returncode == 125
+    assert "colon" in result.stderr
