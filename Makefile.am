@@ -36,3 +36,4 @@ include src/tools/info/build.mk
 include examples/build.mk
 include src/embed/ompi_btl/build.mk
 include src/tools/run/build.mk
+include bench/build.mk

@@ -31,6 +31,12 @@ def cpu_pair(text: str) -> tuple[int, int]:
     return cpus
 
 
+def installed_weft(text: str) -> Path:
+    if not Path(text, "lib", "libweft.so").exists():
+        raise argparse.ArgumentTypeError(f'Weft is not installed in "{text}": it has no lib/libweft.so')
+    return Path(text)
+
+
 def matching_rows(pattern: str) -> list[Row]:
     try:
         rows = [row for row in ROWS if re.search(pattern, row.name)]
@@ -52,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", metavar="PATTERN", type=matching_rows, default=ROWS, help="rows whose names match this regex")
     add("--rounds", metavar="N", type=positive, help="rounds for every row (default: 3 to 41, by row)")
     add("--json", metavar="FILE", type=Path, help="also write every sample to this file")
-    add("--prefix", metavar="DIR", type=Path, help="measure the Weft installed here, instead of building it")
+    add("--prefix", metavar="DIR", type=installed_weft, help="measure the Weft installed here; do not build it")
     add("--peers", metavar="DIR", type=Path, default=cache / "weft" / "peers", help="default: %(default)s")
     add("--work", metavar="DIR", type=Path, default=SOURCE / "build-bench", help="for builds (default: %(default)s)")
     add("--cpus", metavar="A,B", type=cpu_pair, help="default: the first two cores")
@@ -64,7 +70,6 @@ def parse_arguments() -> argparse.Namespace:
 def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
     """Builds what the rows need. Returns the programs that could not be built, which fail only their own rows."""
     needed = {run.program for row in rows for run in row.runs}
-    places.work.mkdir(parents=True, exist_ok=True)
     if not has_prefix and needed & {Program.WEFT, Program.MPI}:
         build_weft(places)
     broken = {}

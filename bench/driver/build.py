@@ -23,7 +23,8 @@ class Places:
     peers: Path
 
     def binary(self, program: Program) -> Path:
-        return self.work / program.value
+        # Not at the top of Weft's build, where `limits` would be taken for the standard header.
+        return self.work / "programs" / program.value
 
 
 def call(command: Sequence[str | Path]) -> str:
@@ -56,8 +57,6 @@ def library_flags(program: Program, places: Places) -> list[str]:
 
     def installed_in(prefix: Path, *libraries: str) -> list[str]:
         files = [prefix / "lib" / f"lib{name}.so" for name in libraries]
-        if not files[0].exists():
-            raise BenchError(f"{files[0]} is missing")
         return ["-isystem", str(prefix / "include"), *map(str, files), "-Xlinker", f"-rpath={prefix / 'lib'}"]
 
     if program is Program.WEFT:
@@ -86,5 +85,6 @@ def build_program(program: Program, places: Places) -> None:
     if binary.exists() and stamp.exists() and stamp.read_text() == digest:
         return
     print(f"Compiling {binary}", file=sys.stderr)
+    binary.parent.mkdir(parents=True, exist_ok=True)
     call(command)
     stamp.write_text(digest)

@@ -11,7 +11,7 @@ from pathlib import Path
 from model import Row
 from rounds import Result, Series, Summary
 
-COLUMNS = "{:<31}{:<5}{:>16}  {:<11}{:>16}  {:<24}{:>14}  {:<10}{}"
+COLUMNS = "{:<31}{:<5}{:>15}  {:<15}{:>15}  {:<24}{:>14}  {:<10}{}"
 HEADING = COLUMNS.format("row", "unit", "median ±spread", "of", "median ±spread", "of", "ratio", "target", "")
 
 
