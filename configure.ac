@@ -38,6 +38,8 @@ AS_CASE([$enable_sanitizer],
   [address], [WEFT_FLAGS="$WEFT_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"],
   [thread], [WEFT_FLAGS="$WEFT_FLAGS -fsanitize=thread"],
   [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not "$enable_sanitizer"])])
+dnl Libtool links with -nostdlib, so a plug-in for a program without sanitizers must name GCC's runtime itself.
+AS_IF([test "$enable_sanitizer" = address], [AC_CHECK_DECL([__clang__], [], [LIBS="$LIBS -lubsan"])])
 AC_SUBST([WEFT_FLAGS])
 AC_SUBST([SANITIZER], [$enable_sanitizer])
 WEFT_TRY_CXXFLAG([LIBWEFT_FLAGS], [-fno-plt])
