@@ -33,6 +33,7 @@ Status Acceptor::start(Descriptor listener) {
 
 void Acceptor::accept_waiting() {
   for (int i = 0; i < kBurst; ++i) {
+    if (!spare_) spare_ = Descriptor(fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0));  // another thread took its place
     Status status = accept_one(Status::kOk);
     if (status == Status::kNoResource) return;
     if (status == Status::kOk) continue;

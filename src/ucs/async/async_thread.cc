@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <new>
+
 #include <thread>
 
 namespace weft::ucs {
@@ -79,11 +79,12 @@ void AsyncThread::serve(Client* client) {
   if (std::ranges::find(clients_, client) == clients_.end()) return;  // detached since it was reported ready
   serving_ = client;
   lock.unlock();
-  try {
+  const Status status = [&] {
     const BiasedLock::Borrowed borrowed(client->lock);
-    client->loop.dispatch();
-  } catch (const std::bad_alloc&) {
-    log_.error("the background thread is out of memory, and will try again");
+    return client->loop.dispatch();
+  }();
+  if (failed(status)) {
+    log_.error("the background thread must try again: %s", last_error());
     std::this_thread::sleep_for(std::chrono::seconds(1));
   }
   lock.lock();

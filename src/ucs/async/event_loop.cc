@@ -6,7 +6,7 @@
 namespace weft::ucs {
 
 Status Watch::start(int fd, uint32_t events) {
-  if (fd == fd_) {
+  if (active() && fd == fd_) {
     loop_.descriptors_.change(fd, events, this);
     return Status::kOk;
   }
@@ -36,12 +36,21 @@ Status EventLoop::open() {
   return alarm_watch_.start(alarm_.get());
 }
 
-void EventLoop::dispatch() {
+Status EventLoop::dispatch() {
   ready_ = descriptors_.ready(space_);
   for (const epoll_event& event : ready_) {
-    if (auto* watch = static_cast<Watch*>(event.data.ptr)) watch->on_ready_();
+    if (auto* watch = static_cast<Watch*>(event.data.ptr)) run(watch->on_ready_);
   }
   ready_ = {};
+  return std::exchange(failure_, {}).raise();
+}
+
+// One handler that runs out of memory must not cost the others their turn.
+void EventLoop::run(Action handler) {
+  failure_.capture(without_exceptions([&] {
+    handler();
+    return Status::kOk;
+  }));
 }
 
 void EventLoop::wake_by(Time deadline) {
@@ -67,7 +76,7 @@ void EventLoop::expire_timers() {
     }
   }
   wake_by(next);
-  while (Timer* timer = due.pop_front()) timer->on_expiry_();
+  while (Timer* timer = due.pop_front()) run(timer->on_expiry_);
 }
 
 }  // namespace weft::ucs

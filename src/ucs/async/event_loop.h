@@ -62,19 +62,21 @@ class EventLoop {
   // Readable while dispatch() has something to do.
   [[nodiscard]] int fd() const { return descriptors_.fd(); }
 
-  // Runs the handlers that are due, without waiting.
-  void dispatch();
+  // Runs the handlers that are due, without waiting. Fails if one ran out of memory.
+  Status dispatch();
 
  private:
   friend class Watch;
   friend class Timer;
 
+  void run(Action handler);
   void expire_timers();
   void wake_by(Time deadline);
 
   PollSet descriptors_;
   std::array<epoll_event, 64> space_{};
   std::span<epoll_event> ready_;  // during dispatch
+  Failure failure_;
 
   Descriptor alarm_;
   Watch alarm_watch_{*this, Action::bind<&EventLoop::expire_timers>(this)};

@@ -50,7 +50,7 @@ std::optional<uint64_t> parse_quantity(std::string_view text, std::span<const Un
   const auto unit = std::ranges::find(units, name, &Unit::name);
   if (unit == units.end()) return std::nullopt;
   const double value = std::round(number * unit->factor);
-  if (!(value >= 0 && value < 0x1p63)) return std::nullopt;
+  if (!(number >= 0 && value < 0x1p63) || (value == 0 && number != 0)) return std::nullopt;
   return uint64_t(value);
 }
 
@@ -117,7 +117,7 @@ Result<SettingValue> ListSetting::parse(std::string_view text) const {
     if (!item.empty()) list.names.push_back(item);
   }
   if (std::ranges::find(list.names, "all") != list.names.end()) {
-    if (list.denies) return fail(Status::kInvalid, "that would leave nothing");
+    if (list.denies || list.names.size() > 1) return fail(Status::kInvalid, "\"all\" can only stand alone");
     return NameList{};
   }
   return list.names.empty() ? NameList{} : list;

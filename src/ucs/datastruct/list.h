@@ -55,6 +55,13 @@ class List {
     Node* next_;
   };
 
+  List() = default;
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  ~List() {
+    while (!empty()) head_.next_->unlink();
+  }
+
   [[nodiscard]] Iterator begin() const { return Iterator(head_.next_); }
   [[nodiscard]] Iterator end() const { return Iterator(&head_); }
   [[nodiscard]] bool empty() const { return !head_.linked(); }

@@ -31,8 +31,9 @@ struct RingMemory {
   // Each record ends on a boundary of its own size class. So in a run of equal records, none touches a line more than
   // it needs.
   static constexpr size_t record_end(size_t offset, size_t length) {
-    const size_t alignment = length <= 8 ? 16 : length <= 24 ? 32 : kCacheLine;
-    return align_up(offset + kHeaderSize + length, alignment);
+    if (length <= 8) [[likely]]
+      return offset + 16;
+    return align_up(offset + kHeaderSize + length, length <= 24 ? 32 : kCacheLine);
   }
 
   [[nodiscard]] std::atomic_ref<uint64_t> header(size_t offset) const {
@@ -58,15 +59,21 @@ class RingWriter {
 
   // The tag must not be zero, nor the length more than was reserved.
   [[gnu::always_inline]] void commit(uint32_t tag, size_t length) {
+    const size_t start = offset_;
+    const size_t end = RingMemory::record_end(start, length);
+    publish(ring_, start, end < ring_.size ? end : start_lap(), tag, length);
+  }
+
+  // Reserve, copy and commit for at most kFewBytes, with no call. False unless has_room.
+  [[gnu::always_inline]] bool write_few(uint32_t tag, const void* payload, size_t length) {
     const RingMemory ring = ring_;
     const size_t start = offset_;
-    size_t next = RingMemory::record_end(start, length);
-    if (next >= ring.size) [[unlikely]]
-      next = start_lap();
-    offset_ = next;
-    ring.header(next).store(0, std::memory_order_relaxed);
-    ring.header(start).store(uint64_t{tag} << 32 | length, std::memory_order_release);  // pairs with RingReader::peek
-    if (next + kPrefetchDistance + kCacheLine <= limit_) prefetch_for_write(ring.data + next + kPrefetchDistance);
+    const size_t end = RingMemory::record_end(start, length);
+    if (end >= limit_) [[unlikely]]
+      return false;
+    copy_few_bytes(ring.data + start + RingMemory::kHeaderSize, payload, length);
+    publish(ring, start, end, tag, length);
+    return true;
   }
 
   // Where the last record ended. The reader is done with it once consumed() has reached this.
@@ -80,6 +87,13 @@ class RingWriter {
 
  private:
   static constexpr size_t kPrefetchDistance = 4 * kCacheLine;
+
+  [[gnu::always_inline]] void publish(RingMemory ring, size_t start, size_t next, uint32_t tag, size_t length) {
+    ring.header(next).store(0, std::memory_order_relaxed);
+    ring.header(start).store(uint64_t{tag} << 32 | length, std::memory_order_release);  // pairs with RingReader::peek
+    offset_ = next;
+    if (next + kPrefetchDistance + kCacheLine <= limit_) prefetch_for_write(ring.data + next + kPrefetchDistance);
+  }
 
   bool find_room(size_t length) {
     last_seen_ = consumed();
@@ -138,6 +152,10 @@ class RingReader {
   }
 
   [[nodiscard]] uint64_t position() const { return lap_ + offset_; }
+
+  // For a reader that is well behind. One that is not would take away lines that the writer is about to fill.
+  void prefetch(size_t distance) const { __builtin_prefetch(ring_.data + offset_ + distance); }
+  [[nodiscard]] bool at_start_of_line() const { return offset_ % kCacheLine == 0; }
 
   // Gives the room back. Sequentially consistent, so that the caller can then look for a sleeping writer.
   void publish() {

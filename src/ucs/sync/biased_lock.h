@@ -32,21 +32,21 @@ class BiasedLock {
   BiasedLock(ThreadMode mode, bool can_bias);
 
   [[gnu::always_inline]] void lock() {
-    if (!try_biased()) [[unlikely]]
+    if (try_biased() == nullptr) [[unlikely]]
       lock_slowly();
   }
 
-  // Succeeds only if that takes no more than plain stores.
-  [[gnu::always_inline]] bool try_biased() {
+  // Takes the lock if that needs no more than plain stores. Either unlock() or leaving the seat releases it.
+  [[gnu::always_inline]] Seat* try_biased() {
     Seat* seat = bias_.load(std::memory_order_acquire);  // pairs with grant
     if (!seat->admits(current_thread())) [[unlikely]]
-      return false;
+      return nullptr;
     seat->enter();
     light_fence();  // pairs with the heavy fence in withdraw
     if (bias_.load(std::memory_order_acquire) == seat) [[likely]]
-      return true;
+      return seat;
     seat->leave();
-    return false;
+    return nullptr;
   }
 
   [[gnu::always_inline]] void unlock() {

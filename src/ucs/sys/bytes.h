@@ -34,21 +34,32 @@ constexpr size_t align_up(size_t value, size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-// memcpy, without the call for the few bytes of a short operation. Null is fine with a length of zero.
-[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t length) {
-  auto* out = static_cast<std::byte*>(to);
-  const auto* in = static_cast<const std::byte*>(from);
+inline constexpr size_t kFewBytes = 32;
+
+// Copies at most kFewBytes with no call: two moves of one size, which may overlap. Null is fine with a length of zero.
+[[gnu::always_inline]] inline void copy_few_bytes(void* to, const void* from, size_t length) {
+  const auto copy_both_ends = [&](size_t size) __attribute__((always_inline)) {
+    std::memcpy(to, from, size);
+    std::memcpy(static_cast<std::byte*>(to) + length - size, static_cast<const std::byte*>(from) + length - size, size);
+  };
   if (length == 8) [[likely]] {
-    std::memcpy(out, in, 8);
-  } else if (length > 8 && length <= 16) {
-    std::memcpy(out, in, 8);
-    std::memcpy(out + length - 8, in + length - 8, 8);
-  } else if (length > 16 && length <= 32) {
-    std::memcpy(out, in, 16);
-    std::memcpy(out + length - 16, in + length - 16, 16);
-  } else if (length != 0) {
-    std::memcpy(out, in, length);
+    std::memcpy(to, from, 8);
+  } else if (length >= 16) {
+    copy_both_ends(16);
+  } else if (length >= 8) {
+    copy_both_ends(8);
+  } else if (length >= 4) {
+    copy_both_ends(4);
+  } else if (length >= 2) {
+    copy_both_ends(2);
+  } else if (length == 1) {
+    std::memcpy(to, from, 1);
   }
+}
+
+[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t length) {
+  if (length <= kFewBytes) return copy_few_bytes(to, from, length);
+  std::memcpy(to, from, length);
 }
 
 // Reads from the front. Past the end it gives zeros, and ok() turns false: check once, after the last read.

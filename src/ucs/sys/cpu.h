@@ -25,7 +25,7 @@ inline const bool kHasWritePrefetch = [] {
 }();
 
 inline void prefetch_for_write(const void* address) {
-  if (kHasWritePrefetch) asm("prefetchw %a0" : : "p"(address));
+  if (kHasWritePrefetch) asm("prefetchw (%0)" : : "r"(address));
 }
 
 #else

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace weft::ucs {
@@ -18,7 +19,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 template <class Range>
 std::string join(const Range& parts, std::string_view separator) {
   std::string text;
-  for (const auto& part : parts) text.append(text.empty() ? "" : separator).append(part);
+  std::string_view before;
+  for (const auto& part : parts) text.append(std::exchange(before, separator)).append(part);
   return text;
 }
 

@@ -121,6 +121,8 @@ Result<Packet> receive_packet(const Descriptor& socket, MutableBytes space) {
     for (size_t i = 0; !passed.rest().empty(); ++i) packet.descriptors.at(i) = Descriptor(passed.read<int>());
   }
   if (length == 0) return fail(Status::kPeerClosed, "the peer has closed its socket");
+  if ((message.msg_flags & MSG_TRUNC) != 0)
+    return fail(Status::kProtocol, "a packet is longer than %zu bytes", space.size());
   if ((message.msg_flags & MSG_CTRUNC) != 0) {
     errno = EMFILE;
     return fail_errno("cannot take a peer's descriptors");

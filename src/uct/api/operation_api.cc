@@ -56,14 +56,55 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
               int(raw_value(atomic->op)), atomic->width);
 }
 
+// weft_am_short and weft_put_short set the message rate, so each first tries a path that calls nothing. Whatever that
+// declines, a bad argument included, goes on to the general form.
+
+[[gnu::always_inline]] inline bool may_go_express(weft_endpoint_t* endpoint, const void* data, size_t length,
+                                                  unsigned flags) {
+  return !weft::ucs::kDebugBuild && endpoint != nullptr && data != nullptr && length <= weft::ucs::kFewBytes &&
+         flags <= WEFT_MORE;
+}
+
+[[gnu::noinline]] weft_status_t notify_and_unlock(Endpoint& endpoint) {
+  endpoint.link().notify();
+  endpoint.worker().lock().unlock();
+  return WEFT_OK;
+}
+
+[[gnu::noinline]] weft_status_t am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length,
+                                         unsigned flags) {
+  Status status = not_null(endpoint != nullptr, "endpoint");
+  if (!failed(status)) status = check_handler_id(id);
+  if (!failed(status)) status = check_short(impl(endpoint), data, length, flags);
+  if (failed(status)) return refuse("weft_am_short", status);
+  return locked(impl(endpoint).worker(),
+                [&] { return impl(endpoint).send_short(id, weft::ucs::bytes_at(data, length), flags); });
+}
+
+[[gnu::noinline]] weft_status_t put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t address,
+                                          weft_rkey_t* rkey, unsigned flags) {
+  Status status = check_key(endpoint, rkey);
+  if (!failed(status)) status = check_short(impl(endpoint), data, length, flags);
+  if (failed(status)) return refuse("weft_put_short", status);
+  return locked(impl(endpoint).worker(), [&] {
+    return impl(endpoint).put_short(weft::ucs::bytes_at(data, length), address, impl(rkey), flags);
+  });
+}
+
 }  // namespace
 
 weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length, unsigned flags) {
-  WEFT_REQUIRE(endpoint);
-  WEFT_CHECK(check_handler_id(id));
-  WEFT_CHECK(check_short(impl(endpoint), data, length, flags));
-  const Worker::Call call(impl(endpoint).worker());
-  return to_public(impl(endpoint).send_short(id, weft::ucs::bytes_at(data, length), flags));
+  if (may_go_express(endpoint, data, length, flags) && id < WEFT_HANDLER_COUNT) [[likely]] {
+    if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
+      const Endpoint::Express result = impl(endpoint).send_express(id, data, length);
+      if (result == Endpoint::Express::kMustNotify) [[unlikely]]
+        return notify_and_unlock(impl(endpoint));
+      seat->leave();
+      if (result == Endpoint::Express::kSent) [[likely]]
+        return WEFT_OK;
+    }
+  }
+  return am_short(endpoint, id, data, length, flags);
 }
 
 weft_status_t weft_am_bcopy(weft_endpoint_t* endpoint, unsigned id, weft_pack_t pack, void* arg, size_t length,
@@ -91,10 +132,15 @@ weft_status_t weft_am_zcopy(weft_endpoint_t* endpoint, unsigned id, const weft_i
 
 weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
                              weft_rkey_t* rkey, unsigned flags) {
-  WEFT_CHECK(check_key(endpoint, rkey));
-  WEFT_CHECK(check_short(impl(endpoint), data, length, flags));
-  const Worker::Call call(impl(endpoint).worker());
-  return to_public(impl(endpoint).put_short(weft::ucs::bytes_at(data, length), remote_address, impl(rkey), flags));
+  if (may_go_express(endpoint, data, length, flags) && rkey != nullptr && &impl(rkey).endpoint == endpoint) [[likely]] {
+    if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
+      const bool done = impl(endpoint).put_express(data, length, remote_address, impl(rkey));
+      seat->leave();
+      if (done) [[likely]]
+        return WEFT_OK;
+    }
+  }
+  return put_short(endpoint, data, length, remote_address, rkey, flags);
 }
 
 weft_status_t weft_put_bcopy(weft_endpoint_t* endpoint, weft_pack_t pack, void* arg, size_t length,

@@ -56,24 +56,33 @@ class Endpoint final : public weft_endpoint,
 
   // ---- The public operations. Their arguments have been checked, as far as that needs no lock.
 
-  [[gnu::always_inline]] Status send_short(unsigned id, Bytes data, unsigned flags) {
-    WEFT_TRY(admit_message());
-    if (!link_->send(FrameType(id), data, (flags & WEFT_MORE) != 0)) [[unlikely]]
-      return refuse();
-    counters_.sent.add(data.size());
-    return Status::kOk;
+  // For at most kFewBytes. It calls nothing, so that its caller needs no stack frame.
+  enum class Express { kRefused, kSent, kMustNotify };
+  [[gnu::always_inline]] Express send_express(unsigned id, const void* data, size_t length) {
+    if (gate_.any(Gate::kForFrames) || !has_credit()) [[unlikely]]
+      return Express::kRefused;
+    ExpressLane& lane = link_->express_;
+    if (length >= lane.length_limit || !lane.writer.write_few(ExpressLane::kTagBase + id, data, length)) [[unlikely]] {
+      return Express::kRefused;
+    }
+    counters_.sent.add(length);
+    ucs::light_fence();  // the reader sets the bell, and then runs a heavy fence
+    return lane.bell->load(std::memory_order_relaxed) == 0 ? Express::kSent : Express::kMustNotify;
   }
+  Status send_short(unsigned id, Bytes data, unsigned flags);
   Status send_bcopy(unsigned id, const Copier<weft_pack_t>& pack, unsigned flags);
   Status send_zcopy(unsigned id, Iov iov, size_t length, unsigned flags, weft_completion_t* completion);
 
-  [[gnu::always_inline]] Status put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags) {
-    std::byte* to = direct(key, address, data.size(), WEFT_ACCESS_REMOTE_WRITE);
+  // Likewise. False unless the range is mapped, and nothing stands in the way.
+  [[gnu::always_inline]] bool put_express(const void* data, size_t length, uint64_t address, const RemoteKey& key) {
+    std::byte* to = direct(key, address, length, WEFT_ACCESS_REMOTE_WRITE);
     if (to == nullptr) [[unlikely]]
-      return put_short_slowly(data, address, key, flags);
-    ucs::copy_bytes(to, data.data(), data.size());
-    counters_.puts.add(data.size());
-    return Status::kOk;
+      return false;
+    ucs::copy_few_bytes(to, data, length);
+    counters_.puts.add(length);
+    return true;
   }
+  Status put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags);
   Status put_bcopy(const Copier<weft_pack_t>& pack, uint64_t address, RemoteKey& key, unsigned flags);
   Status put_zcopy(Iov iov, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
                    weft_completion_t* completion);
@@ -187,7 +196,6 @@ class Endpoint final : public weft_endpoint,
   Status admit_slowly(uint32_t bits);
   Status why_shut() const;
 
-  Status put_short_slowly(Bytes data, uint64_t address, RemoteKey& key, unsigned flags);
   Result<Route> route(RemoteKey& key, uint64_t address, size_t length, uint32_t right, uint32_t operation);
   bool try_attach(RemoteKey& key);
   Status request_get(OperationPtr operation, uint64_t address, const RemoteKey& key);

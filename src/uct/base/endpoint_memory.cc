@@ -106,7 +106,7 @@ Status Endpoint::put_in_one_piece(const Route& route, size_t length, uint64_t ad
   return count(Status::kOk, counters_.puts, header.length, true);
 }
 
-Status Endpoint::put_short_slowly(Bytes data, uint64_t address, RemoteKey& key, unsigned flags) {
+Status Endpoint::put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags) {
   const Route way = WEFT_TRY(route(key, address, data.size(), WEFT_ACCESS_REMOTE_WRITE, WEFT_OP_PUT_SHORT));
   return put_in_one_piece(way, data.size(), address, key, flags, [&](std::byte* room) -> Result<size_t> {
     ucs::copy_bytes(room, data.data(), data.size());

@@ -16,12 +16,23 @@
 #include <vector>
 
 #include "ucs/config/setting.h"
+#include "ucs/datastruct/ring.h"
 #include "uct/base/address.h"
 #include "uct/base/common.h"
 #include "uct/base/counters.h"
 #include "uct/base/frames.h"
 
 namespace weft::uct {
+
+// A link that writes its frames into a ring can offer that ring, and then a message of a few bytes costs no call at
+// all.
+struct ExpressLane {
+  static constexpr uint32_t kTagBase = 1 << 16;  // a record's tag is this plus the frame's type
+
+  ucs::RingWriter writer;
+  size_t length_limit = 0;                      // only shorter frames may take it
+  const std::atomic<uint64_t>* bell = nullptr;  // while this is not zero, Link::notify must follow each record
+};
 
 // A reliable, ordered, two-way stream of frames between two endpoints. Its interface owns it.
 class Link {
@@ -38,6 +49,9 @@ class Link {
 
   // Sends a data frame of at most max_piece bytes. Returns how many it took; zero is back-pressure.
   virtual size_t send_data(FrameType type, Bytes data);
+
+  // Only for a link with an express lane.
+  virtual void notify() {}
 
   // The endpoint's last call. The link lets go of every operation's buffer before it returns, still delivers what was
   // committed, and is freed by its interface.
@@ -66,6 +80,7 @@ class Link {
   ~Link() = default;
 
   Endpoint* endpoint_ = nullptr;  // set once an endpoint has the link; close() clears it
+  ExpressLane express_;
 
  private:
   friend class Endpoint;

@@ -108,6 +108,7 @@ unsigned Worker::progress() {
   }
   if (events == 0) {
     lock_.unlock_idle();
+
   } else {
     lock_.unlock();
   }

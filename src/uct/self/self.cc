@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t kRingSize = 128 << 10;
 constexpr size_t kMaxFrame = (8 << 10) + kFrameOverhead;
-constexpr uint32_t kTagBase = 1 << 16;  // as a ring's tags must not be zero
+constexpr uint32_t kTagBase = ExpressLane::kTagBase;
+constexpr std::atomic<uint64_t> kAlwaysNotify = 1;
 
 static_assert(kMaxFrame <= ucs::RingMemory::max_payload(kRingSize));
 
@@ -19,20 +20,22 @@ class SelfLink final : public Link, public ListNode<> {
 
   void join(SelfLink& other) {
     other_ = &other;
-    writer_ = ucs::RingWriter(other.ring());
+    express_ = {ucs::RingWriter(other.ring()), kMaxFrame + 1, &kAlwaysNotify};
     reader_ = ucs::RingReader(ring());
   }
 
   std::byte* reserve(size_t length) override {
-    std::byte* room = writer_.reserve(length);
+    std::byte* room = express_.writer.reserve(length);
     full_ = full_ || room == nullptr;
     return room;
   }
 
   void commit(FrameType type, size_t length, bool /*more*/) override {
-    writer_.commit(kTagBase + uint32_t(type), length);
-    worker_.schedule(other_->drain_);
+    express_.writer.commit(kTagBase + uint32_t(type), length);
+    notify();
   }
+
+  void notify() override { worker_.schedule(other_->drain_); }
 
   void close() override {
     endpoint_ = nullptr;
@@ -57,7 +60,7 @@ class SelfLink final : public Link, public ListNode<> {
 
   void drain() {
     // Only what was there at the start, as handlers may keep sending.
-    for (const uint64_t end = other_->writer_.position(); endpoint_ != nullptr && reader_.position() < end;) {
+    for (const uint64_t end = other_->express_.writer.position(); endpoint_ != nullptr && reader_.position() < end;) {
       const ucs::RingReader::Record record = reader_.peek();
       endpoint_->receive(FrameType(record.tag - kTagBase), reader_.payload(record));
       if (!reader_.pop(record)) continue;
@@ -77,7 +80,6 @@ class SelfLink final : public Link, public ListNode<> {
   ucs::Mapping memory_;  // of the ring that it reads
   std::atomic<uint64_t> consumed_ = 0;
   SelfLink* other_ = nullptr;
-  ucs::RingWriter writer_;
   ucs::RingReader reader_;
   bool full_ = false;
   ucs::Callback drain_{Action::bind<&SelfLink::drain>(this)};

@@ -65,6 +65,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   Result<std::byte*> next_bulk_buffer(ShmLink& link);
   uint32_t take_bulk_buffer(ShmLink& holder);  // returns its offset
   void return_bulk_buffer(std::byte* buffer);
+  [[nodiscard]] bool has_starved() const { return !starved_.empty(); }
   [[nodiscard]] size_t bulk_quota() const { return options().bulk_quota; }
 
   [[nodiscard]] const Options& options() const { return commons_.options; }

@@ -12,7 +12,7 @@
 #include <cstdint>
 
 #include "ucs/datastruct/ring.h"
-#include "uct/base/frames.h"
+#include "uct/base/transport.h"
 
 namespace weft::uct::shm {
 
@@ -79,7 +79,7 @@ static_assert(sizeof(CopyJob) == 64 && sizeof(Channel) == 1024 && sizeof(Inbox) 
 
 // A record's tag is one of these, plus the frame's type.
 enum RecordKind : uint32_t {
-  kInline = 1 << 16,
+  kInline = ExpressLane::kTagBase,
   kBulk = 2 << 16,  // holds a BulkRecord
   kHelp = 3 << 16,  // empty, with a job's index instead of a type
 };

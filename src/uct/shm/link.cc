@@ -16,30 +16,30 @@ constexpr unsigned kBulkWeight = 16;
 // ---- Sending
 
 bool ShmLink::send(FrameType type, Bytes frame, bool more) {
-  if (frame.size() >= send_inline_below_ || !writer_.has_room(frame.size())) [[unlikely]]
+  if (frame.size() >= express_.length_limit || !express_.writer.has_room(frame.size())) [[unlikely]]
     return Link::send(type, frame, more);
-  ucs::copy_bytes(writer_.room(), frame.data(), frame.size());
+  ucs::copy_bytes(express_.writer.room(), frame.data(), frame.size());
   publish(kInline | uint32_t(type), frame.size());
   return true;
 }
 
 std::byte* ShmLink::reserve(size_t length) {
-  if (length >= send_inline_below_ || !writer_.has_room(length)) [[unlikely]]
+  if (length >= express_.length_limit || !express_.writer.has_room(length)) [[unlikely]]
     return reserve_slowly(length);
   reserved_bulk_ = nullptr;
-  return writer_.room();
+  return express_.writer.room();
 }
 
 std::byte* ShmLink::reserve_slowly(size_t length) {
-  if (send_inline_below_ == 0 && !open()) {
+  if (express_.length_limit == 0 && !open()) {
     full_ = true;  // until on_sent
     return nullptr;
   }
   reserved_bulk_ = nullptr;
-  const bool is_inline = length < send_inline_below_;
-  std::byte* room = writer_.reserve(is_inline ? length : sizeof(BulkRecord));
+  const bool is_inline = length < express_.length_limit;
+  std::byte* room = express_.writer.reserve(is_inline ? length : sizeof(BulkRecord));
   if (room == nullptr) {
-    credit_seen_ = writer_.last_seen();
+    credit_seen_ = express_.writer.last_seen();
     return block();
   }
   return is_inline ? room : reserve_bulk();
@@ -59,12 +59,12 @@ void ShmLink::commit(FrameType type, size_t length, bool /*more*/) {
   if (reserved_bulk_ == nullptr) [[likely]]
     return publish(kInline | uint32_t(type), length);
   const BulkRecord record{iface_.take_bulk_buffer(*this), uint32_t(length)};
-  std::memcpy(writer_.room(), &record, sizeof record);
+  std::memcpy(express_.writer.room(), &record, sizeof record);
   publish(kBulk | uint32_t(type), sizeof record);
-  bulk_.push_back({writer_.position(), reserved_bulk_});
+  bulk_.push_back({express_.writer.position(), reserved_bulk_});
 }
 
-void ShmLink::ring_bell() {
+void ShmLink::notify() {
   if (peer_ == nullptr) {
     // The peer looks at the ring after it has sent kWelcome. So if that has not come, it will see the record by itself.
     ucs::full_fence();
@@ -89,7 +89,7 @@ void ShmLink::watch_credit() {
 }
 
 void ShmLink::reclaim_bulk() {
-  const uint64_t consumed = end_ ? UINT64_MAX : writer_.consumed();
+  const uint64_t consumed = end_ ? UINT64_MAX : express_.writer.consumed();
   // Room that has come since a refusal must still be reported, though this call is the first to see it.
   if (!watches_credit_) credit_seen_ = consumed;
   const auto in_flight =
@@ -100,17 +100,18 @@ void ShmLink::reclaim_bulk() {
 }
 
 bool ShmLink::wait_is_over() const {
-  return (watches_credit_ && writer_.consumed() != credit_seen_) ||
+  return (watches_credit_ && express_.writer.consumed() != credit_seen_) ||
          std::ranges::any_of(copies_, [](const SharedCopy& copy) { return !copy.is_free() && copy.is_settled(); });
 }
 
 void ShmLink::resume() {
   conclude_copies();
-  if (watches_credit_ && writer_.consumed() != credit_seen_) {
+  if (watches_credit_ && express_.writer.consumed() != credit_seen_) {
     watches_credit_ = false;
     reclaim_bulk();
     on_buffer_free();
     if (closed_) iface_.worker().schedule(settler_);
+    if (!bulk_.empty() && iface_.has_starved()) watches_credit_ = true;  // the others wait for these buffers
   }
   if (!watches_credit_ && std::ranges::all_of(copies_, &SharedCopy::is_free)) List<ShmLink, Waiting>::remove(*this);
 }

@@ -41,6 +41,7 @@ class ShmLink final : public Link,
   std::byte* reserve(size_t length) override;
   void commit(FrameType type, size_t length, bool more) override;
   bool send(FrameType type, Bytes frame, bool more) override;
+  void notify() override;
   void close() override;
   Status check_peer() override;
   Status attach(RemoteKey& key) override;
@@ -79,12 +80,12 @@ class ShmLink final : public Link,
   };
 
   [[gnu::always_inline]] void publish(uint32_t tag, size_t length) {
-    writer_.commit(tag, length);
+    express_.writer.commit(tag, length);
     ucs::light_fence();  // pairs with the heavy fence in ShmInterface::stop_polling
     if (out_->bell.load(std::memory_order_relaxed) != 0) [[unlikely]]
-      ring_bell();
+      notify();
   }
-  void ring_bell();
+
   std::byte* reserve_slowly(size_t length);
   std::byte* reserve_bulk();
   std::byte* block();
@@ -109,9 +110,7 @@ class ShmLink final : public Link,
   void conclude_copies();
   void help();
 
-  ucs::RingWriter writer_;
   Lane* out_ = nullptr;
-  size_t send_inline_below_ = 0;  // zero until it may send
   std::byte* reserved_bulk_ = nullptr;
   ucs::RingReader reader_;
   size_t max_inline_ = 0;

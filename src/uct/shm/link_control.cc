@@ -49,8 +49,8 @@ bool ShmLink::open() noexcept {
     }
   }
   // A frame that reports done must not depend on a packet that is still here.
-  if (channel_.size() != 0 && !control_.is_sending()) send_inline_below_ = max_inline_ + 1;
-  return send_inline_below_ != 0;
+  if (channel_.size() != 0 && !control_.is_sending()) express_.length_limit = max_inline_ + 1;
+  return express_.length_limit != 0;
 }
 
 Status ShmLink::send_open() {
@@ -77,7 +77,8 @@ void ShmLink::map_channel(ucs::Mapping channel, size_t ring_size, size_t own_lan
   };
   out_ = &lanes[own_lane];
   in_ = &lanes[1 - own_lane];
-  writer_ = ucs::RingWriter(ring(own_lane));
+  express_.bell = &out_->bell;
+  express_.writer = ucs::RingWriter(ring(own_lane));
   reader_ = ucs::RingReader(ring(1 - own_lane));
   max_inline_ = ucs::RingMemory::max_payload(ring_size);
   set_polled(false);

@@ -61,12 +61,13 @@ Status ShmLink::transfer(Operation& operation, RemoteKey& key, uint64_t address)
   if (!allows_cma()) return Status::kUnsupported;
   const bool worth_sharing =
       operation.data.rest().size() == 1 && operation.data.remaining() >= iface_.options().share_size;
+  if (worth_sharing) conclude_copies();  // a caller that streams need not progress in between
   const auto copy = worth_sharing ? std::ranges::find_if(copies_, &SharedCopy::is_free) : copies_.end();
 
   // Calls for help must not fill the ring of a peer that never progresses.
   Status status = Status::kOk;
-  if (copy != copies_.end() && open() && writer_.position() - writer_.consumed() < max_inline_ * 2 &&
-      writer_.reserve(0)) {
+  if (copy != copies_.end() && open() && express_.writer.position() - express_.writer.consumed() < max_inline_ * 2 &&
+      express_.writer.reserve(0)) {
     status = share(*copy, operation, key, address);
   } else {
     Pieces local = operation.data;
