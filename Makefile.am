@@ -37,3 +37,4 @@ include examples/build.mk
 include src/embed/ompi_btl/build.mk
 include src/tools/run/build.mk
 include bench/build.mk
+include test/gtest/uct/build.mk

@@ -1,0 +1,87 @@
+// Places a test's sides in processes and threads, and runs the suites over the paths.
+#include "support/harness.h"
+
+#include <map>
+#include <sstream>
+
+#include "support/channel.h"
+#include "support/node.h"
+
+namespace weft::test {
+namespace {
+
+std::vector<int> paths_sharing_at_most(Sharing sharing) {
+  std::vector<int> indices;
+  for (std::size_t index = 0; index < all_paths().size(); ++index) {
+    if (all_paths()[index].sharing <= sharing) indices.push_back(static_cast<int>(index));
+  }
+  return indices;
+}
+
+std::string path_name(const testing::TestParamInfo<int>& index) { return all_paths().at(index.param).name; }
+
+constexpr Path kSharedMemory = {"shm", "shm", "WEFT_TLS=sm", Backing::kAllocated, kEveryOperation};
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(, EveryPath, testing::ValuesIn(paths_sharing_at_most(Sharing::kWorker)), path_name);
+INSTANTIATE_TEST_SUITE_P(, EveryPathBetweenProcesses, testing::ValuesIn(paths_sharing_at_most(Sharing::kNothing)),
+                         path_name);
+
+Api::Api() : Scenario(kSharedMemory) {}
+
+Scenario::Scenario(const Path& path) : path_(path), sharing_(path.sharing) {
+  std::istringstream settings(path.settings);
+  for (std::string setting; settings >> setting;) set(setting);
+}
+
+std::vector<std::string> Scenario::settings_for(int rank) const {
+  std::map<std::string, std::string> by_name;
+  for (const auto& [for_rank, text] : settings_) {
+    if (for_rank == kEverySide || for_rank == rank) by_name[text.substr(0, text.find('='))] = text;
+  }
+  std::vector<std::string> list;
+  list.reserve(by_name.size());
+  for (const auto& [name, text] : by_name) list.push_back(text);
+  return list;
+}
+
+void Scenario::run_star(Body hub, int spokes, Body spoke) {
+  run_each(1 + spokes, [&](Side& side) { side.rank() == 0 ? hub(side) : spoke(side); });
+}
+
+void Scenario::run_each(int sides, Body body) {
+  const Switchboard switchboard(sides);
+
+  const auto with_own_worker = [&](weft_context_t* context, int rank) {
+    Channel channel(switchboard, rank);
+    Node node(context, mode_, nullptr);
+    Side(path_, rank, node, channel).play(body);
+  };
+  const auto with_own_context = [&](int rank) { with_own_worker(OwnedContext(settings_for(rank)).get(), rank); };
+  const auto with_one_worker = [&](weft_context_t* context) {
+    Turns turns(sides);
+    Node node(context, mode_ == WEFT_THREAD_SINGLE ? WEFT_THREAD_SERIALIZED : mode_, &turns);
+    std::deque<Channel> channels;
+    std::deque<Side> all;
+    for (int rank = 0; rank < sides; ++rank)
+      all.emplace_back(path_, rank, node, channels.emplace_back(switchboard, rank));
+    Side::in_threads(sides, [&](int rank) {
+      turns.await(rank);
+      all[rank].play(body);
+      turns.leave(rank);
+    });
+    node.destroy_worker();
+  };
+  const auto in_one_process = [&](int) {
+    if (sharing_ == Sharing::kProcess) return Side::in_threads(sides, with_own_context);
+    const OwnedContext context(settings_for(0));
+    if (sharing_ == Sharing::kWorker) return with_one_worker(context.get());
+    Side::in_threads(sides, [&](int rank) { with_own_worker(context.get(), rank); });
+  };
+
+  if (sharing_ == Sharing::kNothing || sides == 1) return run_processes(sides, with_own_context, time_limit_);
+  run_processes(1, in_one_process, time_limit_);
+}
+
+}  // namespace weft::test

@@ -1,0 +1,71 @@
+// The fixtures of the conformance suite. A test gives each side's part as a lambda:
+//
+//   TEST_P(EveryPath, AMessageArrives) {
+//     run([](Side& sender) { sender.connect().send(kShort, pattern(8, 1)); },
+//         [](Side& receiver) {
+//           receiver.listen();
+//           expect_bytes(receiver.receive(), pattern(8, 1));
+//         });
+//   }
+//
+// Each side is a process with a context and a worker of its own. On the self paths they are threads instead, which take
+// turns with one worker: a side runs until it waits. The first failed expectation on any side ends the test.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "support/side.h"
+
+namespace weft::test {
+
+class Scenario : public testing::Test {
+ protected:
+  using Body = Call<void(Side&)>;
+
+  explicit Scenario(const Path& path);
+
+  // Before run(): these take the place of the path's own choices.
+  void set(const std::string& setting) { settings_.push_back({kEverySide, setting}); }
+  void set_for(int rank, const std::string& setting) { settings_.push_back({rank, setting}); }
+  void use(weft_thread_mode_t mode) { mode_ = mode; }
+  void share(Sharing sharing) { sharing_ = sharing; }
+  void allow(std::chrono::seconds time_limit) { time_limit_ = time_limit; }
+
+  void run(Body alone) { run_each(1, alone); }
+  void run(Body first, Body second) { run_star(first, 1, second); }
+  // The hub is side 0, and so the partner of every spoke.
+  void run_star(Body hub, int spokes, Body spoke);
+  void run_each(int sides, Body body);
+
+ private:
+  static constexpr int kEverySide = -1;
+  struct Setting {
+    int rank;
+    std::string text;
+  };
+
+  [[nodiscard]] std::vector<std::string> settings_for(int rank) const;
+
+  const Path& path_;
+  std::vector<Setting> settings_;
+  weft_thread_mode_t mode_ = WEFT_THREAD_SINGLE;
+  Sharing sharing_;
+  std::chrono::seconds time_limit_ = kTestTimeLimit;
+};
+
+// The parameter is an index into all_paths().
+class EveryPath : public Scenario, public testing::WithParamInterface<int> {
+ protected:
+  EveryPath() : Scenario(all_paths().at(GetParam())) {}
+};
+
+// For promises about a peer that is away, asleep or dead, which a worker cannot be to itself.
+class EveryPathBetweenProcesses : public EveryPath {};
+
+// For promises that do not depend on the path. It runs over shared memory.
+class Api : public Scenario {
+ protected:
+  Api();
+};
+
+}  // namespace weft::test

@@ -1,0 +1,46 @@
+# The conformance suite: what weft.h promises, checked over every path through the public API alone.
+if HAVE_GTEST
+check_PROGRAMS += test/gtest/conformance
+test_gtest_conformance_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_CFLAGS)
+test_gtest_conformance_LDFLAGS = -no-install
+test_gtest_conformance_LDADD = libweft.la -lgtest_main $(GTEST_LIBS) -ldl
+test_gtest_conformance_SOURCES = \
+  test/gtest/support/basics.cc \
+  test/gtest/support/basics.h \
+  test/gtest/support/channel.cc \
+  test/gtest/support/channel.h \
+  test/gtest/support/harness.cc \
+  test/gtest/support/harness.h \
+  test/gtest/support/node.cc \
+  test/gtest/support/node.h \
+  test/gtest/support/operations.cc \
+  test/gtest/support/operations.h \
+  test/gtest/support/paths.cc \
+  test/gtest/support/paths.h \
+  test/gtest/support/processes.cc \
+  test/gtest/support/processes.h \
+  test/gtest/support/side.cc \
+  test/gtest/support/side.h \
+  test/gtest/support/waiting.cc \
+  test/gtest/uct/access_test.cc \
+  test/gtest/uct/atomic_test.cc \
+  test/gtest/uct/bad_input_test.cc \
+  test/gtest/uct/close_test.cc \
+  test/gtest/uct/damage_test.cc \
+  test/gtest/uct/flush_test.cc \
+  test/gtest/uct/key_test.cc \
+  test/gtest/uct/message_test.cc \
+  test/gtest/uct/pending_test.cc \
+  test/gtest/uct/process_test.cc \
+  test/gtest/uct/random_test.cc \
+  test/gtest/uct/reply_test.cc \
+  test/gtest/uct/rma_test.cc \
+  test/gtest/uct/settings_test.cc \
+  test/gtest/uct/sleep_test.cc \
+  test/gtest/uct/thread_test.cc \
+  test/gtest/uct/worker_test.cc \
+  test/gtest/uct/wrapper_test.cc
+
+# The tests' time goes in the library and the harness. Optimising their bodies would only double the time to build them.
+test/gtest/uct/%.$(OBJEXT): CXXFLAGS += -Og -g1
+endif
