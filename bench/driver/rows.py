@@ -65,7 +65,7 @@ SHARED_MEMORY = [
     Row("shm/start", MS, weft("start"), ucx("start", *on_shm("short"), hooks=True), ratio(0.1), 5),
     Row("shm/start-no-hooks", MS, weft("start"), ucx("start", *on_shm("short"))),
     Row("shm/idle-resident", KB, weft("idle-resident"), ucx("idle-resident", "posix", "sysv"), figure(1000), FEW),
-    Row("shm/idle-reserved", KB, weft("idle-reserved"), ucx("idle-reserved", "posix", "sysv"), None, FEW),
+    Row("shm/idle-reserved", KB, weft("idle-reserved"), ucx("idle-reserved", "posix"), None, FEW),
 ]
 
 

@@ -1,11 +1,29 @@
 // The tests of what a library costs before it does any work: time to start, and memory when idle.
 #pragma once
 
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
 #include <cstdlib>
 
 #include "traffic.h"
 
 namespace bench {
+
+// Bytes that exist in the shared-memory files that this process has open.
+inline double shared_file_bytes() {
+  constexpr int kDescriptors = 256;  // Far more than an idle library opens.
+  double total = 0;
+  for (int fd = 0; fd < kDescriptors; fd++) {
+    struct stat file {};
+    struct statfs system {};
+    if (fstat(fd, &file) == 0 && fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC) {
+      total += static_cast<double>(file.st_blocks) * 512;
+    }
+  }
+  return total;
+}
 
 // This process's memory in bytes, from its page tables.
 struct Footprint {
@@ -15,15 +33,15 @@ struct Footprint {
     Footprint total;
     char line[512];
     char rights[5] = "";
-    double size = 0;
+    double shared = 0;
     double kib = 0;
     while (std::fgets(line, sizeof line, file) != nullptr) {
-      if (std::sscanf(line, "%*x-%*x %4s", rights) == 1 || std::sscanf(line, "Size: %lf", &size) == 1) continue;
-      if (std::sscanf(line, "Rss: %lf", &kib) != 1) continue;
+      if (std::sscanf(line, "%*x-%*x %4s", rights) == 1 || std::sscanf(line, "Rss: %lf", &kib) != 1) continue;
       total.resident += kib * 1024;
-      total.reserved += (rights[3] == 's' ? size : kib) * 1024;
+      if (rights[3] == 's') shared += kib * 1024;
     }
     std::fclose(file);
+    total.reserved = total.resident + std::max(0.0, shared_file_bytes() - shared);
     return total;
   }
 
@@ -34,7 +52,7 @@ struct Footprint {
   }
 
   double resident = 0;
-  double reserved = 0;  // The same, with shared mappings at their full size: their pages may exist untouched.
+  double reserved = 0;  // The same, and the shared pages that exist though this process has not touched them.
 };
 
 // Bytes that opening the library and progressing it for a while add to a process with no peer.
