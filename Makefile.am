@@ -33,6 +33,7 @@ clean-local:
 
 include src/build.mk
 include src/tools/info/build.mk
+include src/tools/perftest/build.mk
 include examples/build.mk
 include src/embed/ompi_btl/build.mk
 include src/tools/run/build.mk

@@ -1,0 +1,30 @@
+# weft_perftest, the benchmark.
+bin_PROGRAMS += weft_perftest
+weft_perftest_LDADD = libweft.la
+weft_perftest_SOURCES = \
+  src/tools/perftest/buffer.cc \
+  src/tools/perftest/command_line.cc \
+  src/tools/perftest/control.cc \
+  src/tools/perftest/cpus.cc \
+  src/tools/perftest/crew.cc \
+  src/tools/perftest/errors.cc \
+  src/tools/perftest/figures.cc \
+  src/tools/perftest/formats.cc \
+  src/tools/perftest/frame.cc \
+  src/tools/perftest/greeting.cc \
+  src/tools/perftest/inbox.cc \
+  src/tools/perftest/link.cc \
+  src/tools/perftest/lobby.cc \
+  src/tools/perftest/main.cc \
+  src/tools/perftest/meter.cc \
+  src/tools/perftest/pair.cc \
+  src/tools/perftest/pattern.cc \
+  src/tools/perftest/ping_pong.cc \
+  src/tools/perftest/race.cc \
+  src/tools/perftest/report.cc \
+  src/tools/perftest/round.cc \
+  src/tools/perftest/session.cc \
+  src/tools/perftest/stream.cc \
+  src/tools/perftest/tcp.cc \
+  src/tools/perftest/test_flags.cc \
+  src/tools/perftest/values.cc

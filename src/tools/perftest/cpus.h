@@ -1,0 +1,18 @@
+// The CPUs that the benchmark runs on.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace perftest {
+
+// Reads a list such as "0,2-3".
+[[nodiscard]] std::vector<unsigned> parse_cpus(std::string_view list);
+
+// Confines this thread, and those that it starts later. An empty list changes nothing.
+void run_on(std::span<const unsigned> cpus);
+
+[[nodiscard]] unsigned usable_cpu_count();
+
+}  // namespace perftest

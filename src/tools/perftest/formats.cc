@@ -1,0 +1,78 @@
+// A table for people, and ucx_perftest's CSV for scripts.
+#include "formats.h"
+
+#include <cinttypes>
+#include <set>
+
+#include "errors.h"
+
+namespace perftest {
+namespace {
+
+class Table : public Formatter {
+ public:
+  Table(const TestSpec& spec, double percentile) : spec_(spec), ranks_{percentile, 99, 99.9} {}
+
+  [[nodiscard]] std::string heading(const Setup& setup) const override {
+    std::string lines = text("%s: %s%s\n", spec_.kind.name, spec_.kind.description, spec_.verify ? ", verified" : "");
+    lines += text("over %s on %s%s; %s memory; %u thread%s, %s, %s\n\n", printable(setup.path.transport).c_str(),
+                  printable(setup.path.device).c_str(), setup.loopback ? " in loopback" : "",
+                  spec_.registered ? "registered" : "allocated", spec_.threads, spec_.threads == 1 ? "" : "s",
+                  kThreadModeNames.at(spec_.thread_mode), kWaitModeNames.at(static_cast<std::size_t>(setup.wait_mode)));
+    lines += text("%10s %-6s %-8s %11s", "bytes", "layout", "path", "iterations");
+    for (const double rank : ranks_) lines += text(" %9s", text("p%g_us", rank).c_str());
+    lines += text(" %9s %10s %11s", "mean_us", "MB/s", "msg/s");
+    if (spec_.threads > 1) lines += text(" %14s %14s", "slowest_thread", "fastest_thread");
+    return lines + "\n";
+  }
+
+  [[nodiscard]] std::string row(const Row& row) const override {
+    const Figures& figures = row.figures;
+    const Speed speed = row.is_final ? figures.overall() : row.recent;
+    std::string line = text("%10zu %-6s %-8s %11" PRIu64, row.round.slots.size(),
+                            kLayoutNames.at(static_cast<std::size_t>(row.round.layout)),
+                            row.round.emulated ? "emulated" : "native", figures.totals().iterations);
+    for (const double rank : ranks_) line += text(" %9.3f", figures.latency_percentile(rank));
+    line += text(" %9.3f %10.2f %11.0f", speed.latency, speed.bandwidth, speed.rate);
+    if (spec_.threads > 1) line += text(" %14.0f %14.0f", figures.slowest_thread_rate(), figures.fastest_thread_rate());
+    return line + (row.is_final ? "\n" : "  (running)\n");
+  }
+
+ private:
+  const TestSpec& spec_;
+  const std::set<double> ranks_;
+};
+
+// A sweep adds the size as a ninth column, which leaves the eight where scripts expect them.
+class Csv : public Formatter {
+ public:
+  Csv(const TestSpec& spec, double percentile) : sweep_(spec.sweep), rank_(percentile) {}
+
+  [[nodiscard]] std::string heading(const Setup& /*setup*/) const override {
+    std::string rank = text("%g", rank_);
+    if (rank.find('.') == std::string::npos) rank += ".0";
+    return text("iterations,%s_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr%s\n",
+                rank.c_str(), sweep_ ? ",size" : "");
+  }
+
+  [[nodiscard]] std::string row(const Row& row) const override {
+    const Speed overall = row.figures.overall();
+    const std::string line = text("%" PRIu64 ",%.3f,%.3f,%.3f,%.2f,%.2f,%.0f,%.0f", row.figures.totals().iterations,
+                                  row.figures.latency_percentile(rank_), row.recent.latency, overall.latency,
+                                  row.recent.bandwidth, overall.bandwidth, row.recent.rate, overall.rate);
+    return line + (sweep_ ? text(",%zu\n", row.round.slots.size()) : "\n");
+  }
+
+ private:
+  const bool sweep_;
+  const double rank_;
+};
+
+}  // namespace
+
+std::unique_ptr<Formatter> make_formatter(const TestSpec& spec, const ReportOptions& options) {
+  if (options.format == Format::kCsv) return std::make_unique<Csv>(spec, options.percentile);
+  return std::make_unique<Table>(spec, options.percentile);
+}
+
+}  // namespace perftest

@@ -1,0 +1,89 @@
+// Counts and checks what arrives.
+#include "inbox.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstring>
+
+#include "pattern.h"
+
+namespace perftest {
+namespace {
+
+template <void (Inbox::*Method)(const weft_message_t&)>
+void handler(void* inbox, const weft_message_t* message) noexcept {
+  (static_cast<Inbox*>(inbox)->*Method)(*message);
+}
+
+}  // namespace
+
+void Inbox::listen_on(const weft::Worker& worker) {
+  const weft_handler_t on_message = spec_.verify ? handler<&Inbox::check_message> : handler<&Inbox::take_message>;
+  weft::check(weft_worker_set_handler(worker.get(), message_id(thread_), on_message, this));
+  weft::check(weft_worker_set_handler(worker.get(), notice_id(thread_), handler<&Inbox::take_notice>, this));
+}
+
+void Inbox::reset(const Slots& slots) {
+  slots_ = slots;
+  count(0);
+  arrived_bytes_ = 0;
+  for (std::size_t slot = 0; slot < slots.count(); ++slot) {
+    const std::span<std::byte> bytes = slots.in(exposed_, slot);
+    if (spec_.kind.operation == Operation::kGet) {
+      Pattern(thread_, slot).fill(bytes);
+    } else if (spec_.kind.operation == Operation::kPut && spec_.verify) {
+      Pattern(thread_, slot).spoil(bytes);
+    } else {
+      std::ranges::fill(bytes, std::byte{0});
+    }
+  }
+}
+
+void Inbox::take_message(const weft_message_t& message) {
+  arrived_bytes_ += message.length;
+  count(arrived() + 1);
+}
+
+void Inbox::check_message(const weft_message_t& message) {
+  const std::span bytes(static_cast<const std::byte*>(message.data), message.length);
+  if (bytes.size() != slots_.size()) {
+    alarm_.raise(text("verification failed: a %zu-byte message arrived with %zu bytes", slots_.size(), bytes.size()));
+  } else if (const auto wrong = Pattern(thread_, arrived()).mismatch(bytes, "message")) {
+    alarm_.raise(*wrong);
+  }
+  take_message(message);
+}
+
+void Inbox::take_notice(const weft_message_t& message) {
+  std::uint64_t landed = 0;
+  if (message.length == sizeof landed) std::memcpy(&landed, message.data, sizeof landed);
+  if (landed <= arrived() || landed - arrived() > slots_.count()) {
+    alarm_.raise("a notice from the peer is damaged or out of order");
+    return;
+  }
+  if (spec_.verify && spec_.kind.operation == Operation::kPut) {
+    for (std::uint64_t put = arrived(); put < landed; ++put) {
+      if (const auto wrong = Pattern(thread_, put).mismatch(slots_.in(exposed_, put), "put")) alarm_.raise(*wrong);
+    }
+  }
+  count(landed);
+}
+
+void Inbox::check_word(std::uint64_t operations) {
+  if (const auto wrong = word_mismatch(first_slot(), thread_, operations)) alarm_.raise(*wrong);
+}
+
+void Inbox::confirm(std::uint64_t sent) {
+  const Operation operation = spec_.kind.operation;
+  if (is_atomic(operation)) check_word(sent);
+  if (operation == Operation::kMessage && (arrived() != sent || arrived_bytes_ != sent * slots_.size())) {
+    alarm_.raise(text("thread %u sent %" PRIu64 " messages of %zu bytes, but %" PRIu64 " arrived, with %" PRIu64
+                      " bytes in all",
+                      thread_, sent, slots_.size(), arrived(), arrived_bytes_));
+  }
+  if (operation == Operation::kPut && spec_.verify && arrived() != sent) {
+    alarm_.raise(text("verification failed: only %" PRIu64 " of %" PRIu64 " puts were checked", arrived(), sent));
+  }
+}
+
+}  // namespace perftest

@@ -1,0 +1,132 @@
+// Listens, accepts and dials.
+#include "tcp.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+
+namespace perftest {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+constexpr Duration kRetryPause = 20ms;
+constexpr Duration kAttemptTime = 2s;  // So that an address that swallows packets leaves time for the others.
+constexpr int kSilenceSeconds = 20;
+
+union Address {
+  sockaddr_in6 v6;
+  sockaddr_in v4;
+  sockaddr any;
+};
+
+Address address_of(const Descriptor& socket, decltype(&getsockname) query) {
+  Address address{};
+  socklen_t length = sizeof address;
+  query(socket.get(), &address.any, &length);
+  return address;
+}
+
+std::string name_of(const Address& address) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  const int error = getnameinfo(&address.any, sizeof address, host.data(), host.size(), port.data(), port.size(),
+                                NI_NUMERICHOST | NI_NUMERICSERV);
+  return error == 0 ? text("%s port %s", host.data(), port.data()) : "an unknown address";
+}
+
+void set_option(const Descriptor& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// The connection is idle during a test, so only probes can tell that the other host has vanished.
+void tune(const Descriptor& socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, kSilenceSeconds / 4);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, kSilenceSeconds * 1000);
+}
+
+// Gives the errno.
+int try_connect(const Descriptor& socket, const addrinfo& address, Time deadline) {
+  if (!socket) return errno;
+  if (connect(socket.get(), address.ai_addr, address.ai_addrlen) != 0 && errno != EINPROGRESS) return errno;
+  if (!poll_until(socket.get(), POLLOUT, deadline)) return ETIMEDOUT;
+  int error = 0;
+  socklen_t length = sizeof error;
+  getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &length);
+  // Dialling a free port of this machine often enough ends with a socket that is connected to itself.
+  if (error == 0 && name_of(address_of(socket, getsockname)) == peer_name(socket)) return ECONNREFUSED;
+  return error;
+}
+
+auto resolve(const std::string& host, std::uint16_t port) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+    throw Failure(text("cannot find the host \"%s\": %s", printable(host).c_str(), gai_strerror(error)));
+  }
+  return std::unique_ptr<addrinfo, void (*)(addrinfo*)>(found, freeaddrinfo);
+}
+
+}  // namespace
+
+Descriptor listen_on(std::uint16_t port) {
+  Address address{};
+  Descriptor listener(socket(AF_INET6, SOCK_STREAM | kSocketFlags, 0));
+  if (listener) {
+    set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    address.v6.sin6_family = AF_INET6;
+    address.v6.sin6_port = htons(port);
+  } else {
+    listener = Descriptor(socket(AF_INET, SOCK_STREAM | kSocketFlags, 0));
+    address.v4 = {AF_INET, htons(port), {}, {}};
+  }
+  if (!listener) throw_errno("cannot open a socket");
+  set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (bind(listener.get(), &address.any, sizeof address) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
+    throw Failure(text("cannot listen on port %u: %s. Choose another with -p.", port, error_text(errno).c_str()));
+  }
+  return listener;
+}
+
+std::uint16_t local_port(const Descriptor& socket) {
+  const Address address = address_of(socket, getsockname);
+  return ntohs(address.any.sa_family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port);
+}
+
+Descriptor accept_from(const Descriptor& listener) {
+  Descriptor socket(accept4(listener.get(), nullptr, nullptr, kSocketFlags));
+  if (socket) tune(socket);
+  return socket;
+}
+
+std::string peer_name(const Descriptor& socket) { return name_of(address_of(socket, getpeername)); }
+
+Descriptor dial(const std::string& host, std::uint16_t port, Duration patience) {
+  const auto addresses = resolve(host, port);
+  const Time deadline = Clock::now() + patience;
+  int error = 0;
+  do {
+    for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+      Descriptor socket(::socket(address->ai_family, SOCK_STREAM | kSocketFlags, 0));
+      error = try_connect(socket, *address, Clock::now() + std::min(kAttemptTime, patience));
+      if (error != 0) continue;
+      tune(socket);
+      return socket;
+    }
+    poll_until({}, Clock::now() + kRetryPause);
+  } while (Clock::now() < deadline);
+  throw Failure(
+      text("found no server at %s port %u in %g seconds: %s. Start weft_perftest there with no host argument.",
+           printable(host).c_str(), port, seconds(patience), error_text(error).c_str()));
+}
+
+}  // namespace perftest

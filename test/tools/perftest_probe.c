@@ -1,0 +1,142 @@
+/* Preloaded into weft_perftest by its tests: stands between it and the real library, to inject one fault and to say
+ * what it saw. It is for one thread.
+ *
+ * PROBE_FAULT   "corrupt" or "drop": what befalls one operation; "slow_flush": each flush takes 0.3 s longer
+ * PROBE_VICTIM  the number of that operation, from 1
+ * PROBE_BYTE    the byte of it to corrupt
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <weft/weft.h>
+
+#define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
+
+enum { kFirstNoticeId = 128 };
+
+static uint64_t operations, zcopy_pieces, gets_in_flight, most_gets_in_flight, most_messages_ahead;
+
+static int is_fault(const char* name) {
+  const char* fault = getenv("PROBE_FAULT");
+  return fault != NULL && strcmp(fault, name) == 0;
+}
+
+static uint64_t number(const char* variable) {
+  const char* value = getenv(variable);
+  return value == NULL ? 0 : strtoull(value, NULL, 10);
+}
+
+static int strikes(const char* fault) { return is_fault(fault) && operations == number("PROBE_VICTIM"); }
+
+/* Counts an operation, and tells whether it is to be lost. */
+static int drops_next(void) {
+  ++operations;
+  return strikes("drop");
+}
+
+static void corrupt(const void* data) {
+  if (strikes("corrupt")) ((unsigned char*)data)[number("PROBE_BYTE")] ^= 0x10;
+}
+
+static weft_counters_t counters_of(weft_interface_t* iface) {
+  weft_counters_t counters = {.size = sizeof counters};
+  REAL(weft_interface_counters)(iface, &counters);
+  return counters;
+}
+
+weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length, unsigned flags) {
+  if (id < kFirstNoticeId) {
+    if (drops_next()) return WEFT_OK;
+    corrupt(data);
+  }
+  const weft_status_t status = REAL(weft_am_short)(endpoint, id, data, length, flags);
+
+  /* In loopback, one interface counts both ends. */
+  weft_endpoint_attr_t attr = {.size = sizeof attr};
+  REAL(weft_endpoint_query)(endpoint, &attr);
+  const weft_counters_t counters = counters_of(attr.iface);
+  if (counters.am_sent > counters.am_received + most_messages_ahead) {
+    most_messages_ahead = counters.am_sent - counters.am_received;
+  }
+  return status;
+}
+
+weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
+                             weft_rkey_t* rkey, unsigned flags) {
+  if (drops_next()) return WEFT_OK;
+  corrupt(data);
+  return REAL(weft_put_short)(endpoint, data, length, remote_address, rkey, flags);
+}
+
+weft_status_t weft_put_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, size_t iov_count,
+                             uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
+                             weft_completion_t* completion) {
+  if (drops_next()) return WEFT_OK;
+  corrupt(iov->buffer);
+  zcopy_pieces += iov_count;
+  return REAL(weft_put_zcopy)(endpoint, iov, iov_count, remote_address, rkey, flags, completion);
+}
+
+static weft_completion_t* get_completion;
+
+static void finish_get(weft_completion_t* self, weft_status_t status) {
+  (void)self;
+  --gets_in_flight;
+  get_completion->callback(get_completion, status);
+}
+
+weft_status_t weft_get_short(weft_endpoint_t* endpoint, void* buffer, size_t length, uint64_t remote_address,
+                             weft_rkey_t* rkey, unsigned flags, weft_completion_t* completion) {
+  static weft_completion_t counting = {finish_get};
+  if (drops_next()) return WEFT_OK;
+  get_completion = completion;
+  const weft_status_t status = REAL(weft_get_short)(endpoint, buffer, length, remote_address, rkey, flags, &counting);
+  if (status == WEFT_OK) corrupt(buffer);
+  if (status == WEFT_IN_PROGRESS && ++gets_in_flight > most_gets_in_flight) most_gets_in_flight = gets_in_flight;
+  return status;
+}
+
+weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, uint64_t remote_address,
+                               weft_rkey_t* rkey, unsigned flags) {
+  weft_atomic_t copy = *atomic;
+  if (drops_next()) return WEFT_OK;
+  corrupt(&copy.operand);
+  return REAL(weft_atomic_post)(endpoint, &copy, remote_address, rkey, flags);
+}
+
+weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, void* result,
+                                uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
+                                weft_completion_t* completion) {
+  if (drops_next()) return WEFT_OK;
+  const weft_status_t status =
+      REAL(weft_atomic_fetch)(endpoint, atomic, result, remote_address, rkey, flags, completion);
+  if (status == WEFT_OK) corrupt(result);
+  return status;
+}
+
+weft_status_t weft_endpoint_flush(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion) {
+  if (is_fault("slow_flush")) usleep(300000);
+  return REAL(weft_endpoint_flush)(endpoint, flags, completion);
+}
+
+/* Prints a line for each interface that was given an operation. */
+weft_status_t weft_worker_destroy(weft_worker_t* worker) {
+  weft_interface_t* iface = NULL;
+  for (size_t index = 0; worker != NULL && REAL(weft_worker_interface)(worker, index, &iface) == WEFT_OK; ++index) {
+    weft_interface_attr_t attr = {.size = sizeof attr};
+    REAL(weft_interface_query)(iface, &attr);
+    const weft_counters_t used = counters_of(iface);
+    const uint64_t accepted = used.am_sent + used.puts + used.gets + used.atomics;
+    if (accepted == 0) continue;
+    fprintf(stderr,
+            "probe: transport=%s operations=%" PRIu64 " bytes=%" PRIu64 " emulated=%" PRIu64 " pieces=%" PRIu64
+            " gets_in_flight=%" PRIu64 " messages_ahead=%" PRIu64 "\n",
+            attr.transport, accepted, used.am_sent_bytes + used.put_bytes + used.get_bytes, used.emulated, zcopy_pieces,
+            most_gets_in_flight, most_messages_ahead);
+  }
+  return REAL(weft_worker_destroy)(worker);
+}
