@@ -45,7 +45,7 @@ def units_of_makefile() -> dict[str, Unit]:
     commands = output_of("make", "--dry-run", "V=1", "all", "test-programs")
     # Automake writes a source as `test -f 'a.cc' || echo '../'`a.cc.
     commands = re.sub(r"`test -f '[^']*' \|\| echo '([^']*)'`", r"\1", commands)
-    for flags, source in re.findall(r" clang(?:\+\+)? (.*) -c -o \S+ (\S+)$", commands, re.MULTILINE):
+    for flags, source in re.findall(r"(?:^| )clang(?:\+\+)? (.*) -c -o \S+ (\S+)$", commands, re.MULTILINE):
         units[os.path.normpath(source)] = Unit(source, shlex.split(flags))
     return units
 
