@@ -48,7 +48,7 @@ AC_SUBST([LIBWEFT_FLAGS])
 AS_IF([test "$enable_debug" = yes], [debug=1], [debug=0])
 AC_DEFINE_UNQUOTED([WEFT_DEBUG_BUILD], [$debug], [1 to check thread modes and invariants.])
 
-WEFT_REPORT([transports], [self shm cma])
+WEFT_REPORT([transports], [self shm cma tcp])
 
 WEFT_OPTIONAL([ompi], [the Open MPI BTL], [libopenmpi-dev], [
   AC_ARG_VAR([MPICC], [the compiler wrapper of Open MPI 4])

@@ -47,6 +47,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/cpu.h \
   src/ucs/sys/descriptor.cc \
   src/ucs/sys/descriptor.h \
+  src/ucs/sys/inet.cc \
+  src/ucs/sys/inet.h \
   src/ucs/sys/log.cc \
   src/ucs/sys/log.h \
   src/ucs/sys/random.h \
@@ -121,4 +123,19 @@ libweft_parts_la_SOURCES = \
   src/uct/shm/shared_copy.cc \
   src/uct/shm/shared_copy.h \
   src/uct/shm/shm.cc \
-  src/uct/shm/shm.h
+  src/uct/shm/shm.h \
+  src/uct/tcp/connection.cc \
+  src/uct/tcp/connection.h \
+  src/uct/tcp/connection_receive.cc \
+  src/uct/tcp/connection_send.cc \
+  src/uct/tcp/dialer.cc \
+  src/uct/tcp/dialer.h \
+  src/uct/tcp/doorman.cc \
+  src/uct/tcp/doorman.h \
+  src/uct/tcp/engine.cc \
+  src/uct/tcp/engine.h \
+  src/uct/tcp/network.cc \
+  src/uct/tcp/network.h \
+  src/uct/tcp/tcp.cc \
+  src/uct/tcp/tcp.h \
+  src/uct/tcp/wire.h

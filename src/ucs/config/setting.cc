@@ -54,6 +54,12 @@ std::optional<uint64_t> parse_quantity(std::string_view text, std::span<const Un
   return uint64_t(value);
 }
 
+std::optional<uint64_t> parse_whole(std::string_view text) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
 Status expected(const Setting& setting) { return fail(Status::kInvalid, "it must be %s", setting.syntax().c_str()); }
 
 Result<SettingValue> within(const Setting& setting, std::optional<uint64_t> value, uint64_t min, uint64_t max) {
@@ -71,10 +77,7 @@ Result<uint64_t> choose(const Setting& setting, std::string_view text, std::span
 }  // namespace
 
 Result<SettingValue> CountSetting::parse(std::string_view text) const {
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end()) return expected(*this);
-  return within(*this, value, min_, max_);
+  return within(*this, parse_whole(text), min_, max_);
 }
 
 std::string CountSetting::syntax() const { return format("a whole number from %" PRIu64 " to %" PRIu64, min_, max_); }
@@ -84,6 +87,16 @@ Result<SettingValue> SizeSetting::parse(std::string_view text) const {
 }
 
 std::string SizeSetting::syntax() const { return "a size from " + format_size(min_) + " to " + format_size(max_); }
+
+Result<SettingValue> RangeSetting::parse(std::string_view text) const {
+  const std::vector<std::string_view> ends = split(text, '-');
+  const std::optional<uint64_t> first = parse_whole(trim(ends.front()));
+  const std::optional<uint64_t> last = parse_whole(trim(ends.back()));
+  if (ends.size() > 2 || !first || !last || *first > *last || *last > max_) return expected(*this);
+  return NumberRange{*first, *last};
+}
+
+std::string RangeSetting::syntax() const { return format("a number or a range such as 10-19, up to %" PRIu64, max_); }
 
 Result<SettingValue> TimeSetting::parse(std::string_view text) const {
   const std::string word = to_lower(text);

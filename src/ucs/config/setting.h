@@ -21,7 +21,13 @@ struct NameList {
   std::vector<std::string> names;
 };
 
-using SettingValue = std::variant<uint64_t, bool, Duration, NameList, std::string>;
+// Both ends belong to it.
+struct NumberRange {
+  uint64_t first;
+  uint64_t last;
+};
+
+using SettingValue = std::variant<uint64_t, bool, Duration, NumberRange, NameList, std::string>;
 
 struct SettingText {
   const char* name;
@@ -64,6 +70,17 @@ class SizeSetting final : public Setting {
  private:
   Value min_;
   Value max_;
+};
+
+class RangeSetting final : public Setting {
+ public:
+  using Value = NumberRange;
+  constexpr RangeSetting(const SettingText& text, uint64_t max) : Setting(text), max_(max) {}
+  Result<SettingValue> parse(std::string_view text) const override;
+  [[nodiscard]] std::string syntax() const override;
+
+ private:
+  uint64_t max_;
 };
 
 // "never" is Duration::max().

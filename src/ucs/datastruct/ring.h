@@ -163,6 +163,9 @@ class RingReader {
     publish_at_ = std::min(ring_.size, offset_ + ring_.size / 4);
   }
 
+  // Tells the writer that nothing more will be read, so that it can take back whatever its records point to.
+  void leave() const { ring_.consumed->store(UINT64_MAX / 2); }
+
  private:
   RingMemory ring_;
   size_t offset_ = 0;

@@ -14,7 +14,7 @@ inline uint32_t checksum(Bytes bytes) {
   uint64_t state = bytes.size();
   for (size_t offset = 0; offset < bytes.size(); offset += sizeof state) {
     uint64_t word = 0;
-    copy_bytes(&word, &bytes[offset], std::min(sizeof word, bytes.size() - offset));
+    std::memcpy(&word, &bytes[offset], std::min(sizeof word, bytes.size() - offset));
     state = (state ^ word) * kGoldenRatio;
     state ^= state >> 32;
   }

@@ -13,6 +13,13 @@ inline constexpr Time kNever = Time::max();
 
 inline Time now() { return std::chrono::steady_clock::now(); }
 
+// Several times cheaper, and up to a scheduler tick behind.
+inline Time coarse_now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  return Time(std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec));
+}
+
 // Saturates, so that Duration::max() gives kNever.
 inline Time after(Time start, Duration delay) { return delay >= kNever - start ? kNever : start + delay; }
 inline Time after(Duration delay) { return after(now(), delay); }

@@ -3,6 +3,7 @@
 
 #include "uct/self/self.h"
 #include "uct/shm/shm.h"
+#include "uct/tcp/tcp.h"
 
 namespace weft::uct {
 namespace {
@@ -11,7 +12,7 @@ constexpr auto kTransportList = std::to_array<Transport>({
     {.name = "self", .open = self::open, .always_on = true},
     {.name = "shm", .open = shm::open, .settings = shm::kSettings},
     {.name = "cma", .carrier = "shm"},
-    {.name = "tcp"},
+    {.name = "tcp", .open = tcp::open, .settings = tcp::kSettings},
     {.name = "rc"},
     {.name = "ud"},
     {.name = "ofi"},

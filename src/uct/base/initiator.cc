@@ -218,7 +218,8 @@ void Initiator::fail_all(const ucs::Failure& failure) {
 
 Status Initiator::flush(weft_completion_t* completion, FlushGroup* group) {
   ucs::full_fence();  // stores to mapped memory have arrived once they have left this core
-  WEFT_TRY(endpoint_.link().check_peer());
+  // An answer proves that the peer lives. If none comes, the frames that did come may say why.
+  if (endpoint_.gate().any(Gate::kFramesFlushed)) WEFT_TRY(endpoint_.link().check_peer());
   if (!has_operations() && endpoint_.gate().any(Gate::kFramesFlushed)) {
     endpoint_.gate().set(Gate::kFlushed);
     return unreported_ ? std::exchange(unreported_, {}).raise() : Status::kOk;

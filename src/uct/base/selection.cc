@@ -60,7 +60,7 @@ Result<Selection> Selection::read(const ucs::Settings& settings, const Catalog& 
 
   std::vector<std::string>& names = selection.transports_.list.names;
   for (const std::string& name : typed.names) {
-    Result<std::string_view> expansion = expand(name, catalog, entry.source != kTransports.name);
+    Result<std::string_view> expansion = expand(name, catalog, std::string_view(entry.source) != kTransports.name);
     if (!expansion.ok()) return fail(expansion.status(), "%s: %s", assignment_of(entry).c_str(), last_error());
     for (const std::string_view transport : ucs::split(*expansion, ',')) add_once(names, transport);
   }

@@ -54,6 +54,11 @@ inline constexpr ucs::SizeSetting kKeepLimit{
 inline constexpr ucs::TimeSetting kConnectTimeout{
     {"WEFT_CONNECT_TIMEOUT", "20s", "How long a connection may take to be made, and to show its token."}};
 
+inline constexpr ucs::TimeSetting kKeepaliveTimeout{
+    {"WEFT_KEEPALIVE_TIMEOUT", "30s",
+     "How long a peer's host may be silent before its endpoints fail. It takes three unanswered probes, which on an "
+     "idle connection are at least a second apart."}};
+
 inline constexpr ucs::TimeSetting kCloseTimeout{
     {"WEFT_CLOSE_TIMEOUT", "10s", "How long a graceful close waits for operations under way before it cancels them."}};
 
@@ -66,6 +71,6 @@ inline constexpr ucs::TimeSetting kStallWarning{
 
 inline constexpr auto kCommonSettings = std::to_array<const ucs::Setting*>(
     {&kTransports, &kNetDevices, &kLogLevel, &kEmulate, &kMaxOutstanding, &kMessageWindow, &kKeepLimit,
-     &kConnectTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning});
+     &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning});
 
 }  // namespace weft::uct

@@ -15,6 +15,14 @@ bool Link::send(FrameType type, Bytes frame, bool more) {
 
 size_t Link::send_data(FrameType type, Bytes data) { return send(type, data, false) ? data.size() : 0; }
 
+Status check_wire_version(uint16_t version) {
+  if (version == kWireVersion) return Status::kOk;
+  return fail(
+      Status::kVersion,
+      "one side speaks version %u of the protocol, and the other version %u: both need the same release of Weft",
+      version, kWireVersion);
+}
+
 void write_refusal(ByteWriter& writer, const ucs::Failure& failure) {
   writer.write(int32_t(failure.status()));
   writer.append(ucs::bytes_at(failure.message(), std::min(std::strlen(failure.message()), writer.room())));

@@ -86,6 +86,9 @@ class Link {
   friend class Endpoint;
 };
 
+// Fails, naming both, unless a peer's is kWireVersion.
+Status check_wire_version(uint16_t version);
+
 // The body of a refusal, in a frame or in a transport's own handshake: as much of the message as fits.
 void write_refusal(ByteWriter& writer, const ucs::Failure& failure);
 
@@ -103,7 +106,6 @@ class Interface : public weft_interface {
     uint32_t native_registered = 0;
     double latency;
     double bandwidth;
-    bool polled = true;
   };
 
   Interface(Worker& worker, Properties properties) : worker_(worker), properties_(std::move(properties)) {}
@@ -115,7 +117,8 @@ class Interface : public weft_interface {
   virtual void add_paths(PathList& paths) const = 0;
 
   // Fails, with the reason in a few words, if it does not reach the peer. It must not wait for the peer's progress.
-  virtual Result<Link*> connect(const Address& peer) = 0;
+  // With `insists`, the caller has named this interface, and no other will be tried.
+  virtual Result<Link*> connect(const Address& peer, bool insists) = 0;
 
   // Passes the frames that have arrived to Endpoint::receive, and returns how many things happened.
   virtual unsigned poll() { return 0; }

@@ -66,9 +66,7 @@ Status Worker::open_interfaces() {
   std::ranges::stable_sort(interfaces_, {}, [](const std::unique_ptr<Interface>& iface) {
     return iface->properties().latency + 16384 / iface->properties().bandwidth;
   });
-  for (const std::unique_ptr<Interface>& iface : interfaces_) {
-    if (iface->properties().polled) polled_.push_back(iface.get());
-  }
+  polled_.reserve(interfaces_.size());
   return Status::kOk;
 }
 
@@ -84,6 +82,7 @@ Worker::~Worker() {
 
 void Worker::close_endpoints() {
   const Call call(*this);
+  static_cast<void>(event_loop_.dispatch());  // so that a peer that has only just connected hears a goodbye too
   closing_ = true;
   progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
   for (Endpoint& endpoint : endpoints_) endpoint.abandon();
@@ -100,9 +99,11 @@ unsigned Worker::progress() {
   unsigned events = 0;
   if (!is_progressing()) [[likely]] {
     progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
-    for (Interface* iface : polled_) events += iface->poll();
+    for (size_t i = 0; i < polled_.size(); ++i)
+      events += polled_[i]->poll();  // NOLINT(modernize-loop-convert): it may grow
     if (!due_.empty()) events += due_.dispatch();
     if (!arbiter_.empty()) events += arbiter_.dispatch();
+    if (!before_leaving_.empty()) run_before_leaving();
     progressing_.store(0, std::memory_order_relaxed);
     sleepers_.after_progress(events);
   }
@@ -116,7 +117,14 @@ unsigned Worker::progress() {
   return events;
 }
 
+void Worker::run_before_leaving() { before_leaving_.dispatch(); }
+
+void Worker::start_polling(Interface& iface) {
+  if (std::ranges::find(polled_, &iface) == polled_.end()) polled_.push_back(&iface);
+}
+
 bool Worker::arm_interfaces() {
+  run_before_leaving();
   return due_.empty() && !arbiter_.has_untried() && std::ranges::all_of(polled_, &Interface::arm);
 }
 

@@ -86,7 +86,10 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
     due_.add(callback);
     sleepers_.wake();
   }
-  void note_handshake();  // the background thread has learnt something that Link::attach was waiting for
+  // Runs the callback at the end of the next progress call, or before a sleep. That does not count as a happening.
+  void before_leaving(ucs::Callback& callback) { before_leaving_.add(callback); }
+  void start_polling(Interface& iface);  // until then, its poll and arm are not called
+  void note_handshake();                 // the background thread has learnt something that Link::attach was waiting for
   ucs::EventLoop& event_loop() { return event_loop_; }
   [[nodiscard]] const ucs::PollSet& sleep_set() const { return sleepers_.descriptors(); }
 
@@ -126,6 +129,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   Status open_interfaces();
   void close_endpoints();
   void tick();
+  [[gnu::noinline]] void run_before_leaving();
   void on_signal() {}
 
   ucs::BiasedLock lock_;
@@ -133,6 +137,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   std::vector<Interface*> polled_;
   ucs::CallbackQueue due_;
   ucs::Arbiter arbiter_;
+  ucs::CallbackQueue before_leaving_;
   Sleepers sleepers_{*this};
 
   Context& context_;

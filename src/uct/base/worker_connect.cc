@@ -44,7 +44,7 @@ Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& p
   Status verdict = Status::kUnreachable;
   for (const std::unique_ptr<Interface>& iface : interfaces_) {
     if (params.iface != nullptr && !is_chosen(iface)) continue;
-    Result<Link*> connected = iface->connect(peer);
+    Result<Link*> connected = iface->connect(peer, params.iface != nullptr);
     if (!connected.ok()) {
       reasons.push_back(iface->name() + ": " + last_error());
       if (connected.status() == Status::kSystem || connected.status() == Status::kNoMemory)

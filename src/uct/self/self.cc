@@ -95,8 +95,7 @@ class SelfInterface final : public Interface {
                            .native_allocated = kAllOperations,
                            .native_registered = kAllOperations,
                            .latency = 20e-9,
-                           .bandwidth = 20e9,
-                           .polled = false}) {}
+                           .bandwidth = 20e9}) {}
 
   ~SelfInterface() override {
     while (!links_.empty()) delete &links_.front();
@@ -104,7 +103,7 @@ class SelfInterface final : public Interface {
 
   void add_paths(PathList& /*paths*/) const override {}  // the worker's id says it all
 
-  Result<Link*> connect(const Address& peer) override {
+  Result<Link*> connect(const Address& peer, bool /*insists*/) override {
     if (!worker().identity().is_shown_by(peer)) return fail(Status::kUnreachable, "the peer is another worker");
     std::unique_ptr<SelfLink> near = WEFT_TRY(make_link());
     std::unique_ptr<SelfLink> far = WEFT_TRY(make_link());

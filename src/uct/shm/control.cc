@@ -59,10 +59,7 @@ void Control::receive() {
 Status Control::serve(ucs::Packet& packet) {
   ByteReader reader(packet.data);
   const auto header = reader.read<ControlHeader>();
-  if (header.version != kWireVersion) {
-    return fail(Status::kVersion, "the peer speaks version %u of the protocol, and this library version %u",
-                header.version, kWireVersion);
-  }
+  WEFT_TRY(check_wire_version(header.version));
   if (header.kind == Kind::kGoodbye) return fail(Status::kPeerClosed, "the peer has closed its worker or its endpoint");
   if (header.kind == Kind::kRefusal) return read_refusal(reader.rest());
   return listener_.on_packet(header.kind, reader, packet.descriptors);

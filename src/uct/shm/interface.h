@@ -44,7 +44,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   ~ShmInterface() override;
 
   void add_paths(PathList& paths) const override { paths.push_back({kCode, {}}); }  // the worker's id names its socket
-  Result<Link*> connect(const Address& peer) override;
+  Result<Link*> connect(const Address& peer, bool insists) override;
   unsigned poll() override;
   bool arm() override;
   void tick() override;

@@ -54,6 +54,7 @@ ShmInterface::ShmInterface(Worker& worker, Commons& commons, ucs::SharedSegment 
       bulk_pool_({"shm bulk buffers", kMaxFrame, ucs::kCacheLine, kFirstBulkBuffers, options().bulk_buffers},
                  worker.log(), *this) {
   polled_.reserve(options().hot_peers);
+  worker.start_polling(*this);
 }
 
 Result<std::unique_ptr<Interface>> ShmInterface::create(Worker& worker, Commons& commons) {
@@ -99,7 +100,7 @@ void ShmInterface::on_connection(ucs::Descriptor* socket, Status status) {
   links_.push_back(*link.release());
 }
 
-Result<Link*> ShmInterface::connect(const Address& peer) {
+Result<Link*> ShmInterface::connect(const Address& peer, bool /*insists*/) {
   if (!peer.paths.first(kCode)) return fail(Status::kUnreachable, "the peer does not use shm");
   const Duration patience = worker().context().settings().get(kConnectTimeout);
   Result<ucs::Descriptor> connected = ucs::connect_locally("@" + socket_name(peer.id), patience);

@@ -89,7 +89,8 @@ void ShmLink::watch_credit() {
 }
 
 void ShmLink::reclaim_bulk() {
-  const uint64_t consumed = end_ ? UINT64_MAX : express_.writer.consumed();
+  // The socket's end is not enough: the peer reads what it was sent after that.
+  const uint64_t consumed = end_ && failed(check_process()) ? UINT64_MAX : express_.writer.consumed();
   // Room that has come since a refusal must still be reported, though this call is the first to see it.
   if (!watches_credit_) credit_seen_ = consumed;
   const auto in_flight =

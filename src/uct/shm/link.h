@@ -102,6 +102,7 @@ class ShmLink final : public Link,
   void map_channel(ucs::Mapping channel, size_t ring_size, size_t own_lane);
   void start_receiving();
   void on_silence();
+  Status check_process() const;
   void settle();
 
   void ask_for_segment(const Stamp& segment);

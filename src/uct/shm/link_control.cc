@@ -151,16 +151,17 @@ Status ShmLink::check_peer() {
                         : status;
 }
 
+Status ShmLink::check_process() const {
+  if (peer_ != nullptr) WEFT_TRY(peer_->check());
+  const bool is_gone = (peer_ == nullptr && end_) || (pid_ != 0 && kill(pid_, 0) != 0 && errno == ESRCH);
+  return is_gone ? fail(Status::kPeerLost, "the peer's process has ended without closing") : Status::kOk;
+}
+
 // A socket hangs up at once, unless a forked child has a copy of it.
 void ShmLink::tick() {
-  if (end_) return;
-  Status status = Status::kOk;
-  if (peer_ != nullptr) {
-    status = peer_->check();
-  } else if (pid_ != 0 && kill(pid_, 0) != 0 && errno == ESRCH) {
-    status = fail(Status::kPeerLost, "the peer's process has ended without closing");
-  }
+  const Status status = peer_ != nullptr && bulk_.empty() ? peer_->check() : check_process();
   if (!failed(status)) return;
+  if (closed_) iface_.worker().schedule(settler_);
   ucs::Failure cause;
   cause.capture(status);
   control_.receive();  // its last packets may be needed to read its last frames
@@ -168,6 +169,9 @@ void ShmLink::tick() {
 }
 
 void ShmLink::on_end(Status status) {
+  if (status == Status::kPeerLost && peer_ == nullptr && !accepted_) {
+    status = fail(status, "the peer's process ended, or its worker was closed, before it answered");
+  }
   end_.capture(status);
   greeting_deadline_.stop();
   if (peer_id_ == 0) iface_.worker().log().info("dropped a local connection: %s", last_error());
@@ -196,7 +200,10 @@ void ShmLink::settle() {
     return;
   }
   iface_.remove_receiver(*this);
-  if (!bulk_.empty() && peer_ != nullptr && failed(peer_->check())) end_.capture(Status::kPeerLost);
+  if (peer_ != nullptr) {
+    reader_.leave();
+    wake_writer();
+  }
   if (!bulk_.empty()) reclaim_bulk();
   if (!bulk_.empty()) return watch_credit();  // the peer has yet to read them
   delete this;

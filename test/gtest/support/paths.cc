@@ -18,6 +18,8 @@ const std::vector<Path>& all_paths() {
       {"shm_emulated", "shm", "WEFT_TLS=sm WEFT_EMULATE=y", kAllocated, 0},
       {"shm_two_deep", "shm", "WEFT_TLS=shm WEFT_MAX_OUTSTANDING=2 WEFT_SHM_RING_SIZE=128 WEFT_SHM_BULK_QUOTA=2",
        kRegistered, 0},
+      {"tcp", "tcp", "WEFT_TLS=tcp", kRegistered, 0},
+      {"tcp_two_deep", "tcp", "WEFT_TLS=tcp WEFT_MAX_OUTSTANDING=2 WEFT_TCP_SOCKET_BUFFER=64k", kAllocated, 0},
   };
   return paths;
 }

@@ -1,0 +1,192 @@
+// Polls a worker's sockets, and finds or makes the connection to a peer.
+#include "uct/tcp/engine.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+namespace weft::uct::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+// While one socket is busy it is read directly, and the others are asked about only at every few polls.
+constexpr unsigned kPollsWhileHot = 64;
+constexpr unsigned kHotPollsPerEpoll = 8;
+
+// After this many polls that found nothing, a caller that spins gets a system call only at intervals, so that idle
+// sockets do not slow its other transports.
+constexpr unsigned kPollsUntilIdle = 4096;
+constexpr Duration kIdleInterval = 10us;
+constexpr unsigned kMostSkips = 4096;
+
+// Each rescue interrupts the caller, so they become rarer for as long as it turns out to be there.
+constexpr Duration kShortestRescueDelay = 100us;
+constexpr Duration kLongestRescueDelay = 1600us;
+
+}  // namespace
+
+Engine::Engine(Worker& worker, const Network& network)
+    : worker_(worker),
+      network_(network),
+      input_buffers_({"tcp input", Connection::kInputSize, ucs::kCacheLine, 1}, worker.log()),
+      output_buffers_({"tcp output", Connection::kOutputSize, ucs::kCacheLine, 1}, worker.log()),
+      rescue_(worker.event_loop(), Action::bind<&Engine::rescue>(this)),
+      rescue_delay_(kShortestRescueDelay) {}
+
+Status Engine::open() {
+  sockets_set_ = WEFT_TRY(ucs::PollSet::create());
+  WEFT_TRY(worker_.sleep_set().add(sockets_set_.fd(), EPOLLIN, nullptr));
+  return doorman_.emplace(worker_, network_, Doorman::Handler::bind<&Engine::on_greeted>(this)).open();
+}
+
+Engine::~Engine() {
+  linger();
+  doorman_.reset();
+  while (!connections_.empty()) delete &connections_.front();
+}
+
+// Sends that reported done must still be delivered. The background thread has let go, so this serves the loop itself.
+void Engine::linger() {
+  const Time deadline = ucs::after(worker_.limits().close_timeout);
+  for (Duration pause = 50us;; pause = std::min<Duration>(2 * pause, 5ms)) {
+    size_t unfinished = 0;
+    for (Connection& connection : connections_) unfinished += connection.say_goodbye() ? 0 : 1;
+    if (unfinished == 0) return;
+    if (ucs::now() >= deadline) {
+      return worker_.log().warn(
+          "a worker is destroyed though %zu peers have not taken all that it sent them within "
+          "WEFT_CLOSE_TIMEOUT: they are not progressing, or cannot be reached",
+          unfinished);
+    }
+    ucs::wait_for_events(worker_.event_loop().fd(), POLLIN, ucs::after(pause));
+    static_cast<void>(worker_.event_loop().dispatch());
+  }
+}
+
+// ---- Connections
+
+Result<Link*> Engine::connect(const Address& peer, size_t device, bool insists) {
+  Connection* shared = nullptr;
+  for (auto [entry, end] = by_peer_.equal_range(peer.id); entry != end; ++entry) {
+    Connection& connection = *entry->second;
+    if (connection.has_ended() || !connection.peer().is_shown_by(peer) || (insists && connection.device() != device))
+      continue;
+    if (shared == nullptr || connection.serial() < shared->serial())
+      shared = &connection;  // a later one may be a stray
+  }
+  const std::vector<Route> routes =
+      shared != nullptr ? std::vector<Route>{}
+                        : WEFT_TRY(network_.routes_to(peer, insists ? std::optional(device) : std::nullopt));
+  if (const size_t best = shared != nullptr ? shared->device() : routes[0].device; best != device) {
+    return fail(Status::kUnreachable, "the way to the peer is by %s", network_.devices()[best].name.c_str());
+  }
+  if (shared == nullptr) {
+    shared = &add_connection(peer, device);
+    shared->prepare_to_dial(routes, insists);
+  }
+  return &shared->open_channel();
+}
+
+void Engine::on_greeted(ucs::Descriptor* socket, size_t device, const Identity* peer) {
+  for (auto [entry, end] = by_peer_.equal_range(peer->id); entry != end; ++entry) {
+    if (entry->second->peer().is_shown_by(*peer) && entry->second->offer(*socket, device)) return;
+  }
+  add_connection(*peer, device).welcome(std::move(*socket), device);
+}
+
+Connection& Engine::add_connection(const Identity& peer, size_t device) {
+  auto connection = std::make_unique<Connection>(*this, peer, device, ++connections_made_);
+  by_peer_.emplace(peer.id, connection.get());
+  connections_.push_back(*connection.release());
+  return connections_.back();
+}
+
+void Engine::forget(Connection& connection) {
+  auto [entry, end] = by_peer_.equal_range(connection.peer().id);
+  entry = std::find_if(entry, end, [&](const auto& each) { return each.second == &connection; });
+  if (entry != end) by_peer_.erase(entry);
+}
+
+Status Engine::add_socket(Connection& connection, const ucs::Descriptor& socket) {
+  WEFT_TRY(sockets_set_.add(socket.get(), EPOLLIN, &connection));
+  ++sockets_;
+  worker_.start_polling(interface_of(0));  // a worker whose peers are all local never pays for tcp
+  note_activity();
+  return Status::kOk;
+}
+
+void Engine::remove_socket(Connection& connection, const ucs::Descriptor& socket) {
+  sockets_set_.remove(socket.get());
+  --sockets_;
+  if (hot_ == &connection) hot_ = nullptr;
+}
+
+void Engine::watch_for_room(Connection& connection, const ucs::Descriptor& socket, bool wanted) {
+  sockets_set_.change(socket.get(), wanted ? EPOLLIN | EPOLLOUT : EPOLLIN, &connection);
+}
+
+void Engine::tick() {
+  for (Connection& connection : connections_) connection.tick();
+}
+
+// ---- Polling
+
+unsigned Engine::poll_sockets() {
+  unsigned events = 0;
+  const bool is_alone = sockets_ == 1;
+  const bool reads_hot = hot_ != nullptr && !hot_->is_blocked() && (is_alone || idle_polls_ < kPollsWhileHot);
+  if (reads_hot) events += hot_->receive();
+  if (!reads_hot || (!is_alone && round_ % kHotPollsPerEpoll == 0) || std::exchange(has_slept_, false))
+    events += poll_the_rest();
+
+  if (events != 0) {
+    note_activity();
+  } else if (idle_polls_ < kPollsUntilIdle) {
+    ++idle_polls_;
+  } else {
+    plan_skipping();
+  }
+  return events;
+}
+
+unsigned Engine::poll_the_rest() {
+  unsigned events = 0;
+  std::array<epoll_event, 32> space;
+  // A connection that ends meanwhile is freed only after this round.
+  for (const epoll_event& event : sockets_set_.ready(space)) {
+    auto& connection = *static_cast<Connection*>(event.data.ptr);
+    if ((event.events & EPOLLOUT) != 0) {
+      connection.write();
+      ++events;
+    }
+    if ((event.events & ~EPOLLOUT) == 0) continue;
+    events += connection.receive();
+    if (!connection.has_ended()) hot_ = &connection;
+  }
+  return events;
+}
+
+// Counting polls is cheaper than reading the clock. The coarse clock bounds the delay for a caller that slows down.
+void Engine::plan_skipping() {
+  const Time time = ucs::now();
+  const Duration per_poll = (time - std::exchange(planned_at_, time)) / (planned_skips_ + 1);
+  planned_skips_ = polls_to_skip_ = std::min<int64_t>(kIdleInterval / std::max(per_poll, Duration(1)), kMostSkips);
+  skipping_since_ = ucs::coarse_now();
+}
+
+// ---- Writing for a caller that is away
+
+void Engine::start_rescue_timer() {
+  rescue_round_ = round_;
+  rescue_writes_ = writes_;
+  rescue_.start(rescue_delay_);
+}
+
+void Engine::rescue() {
+  const bool caller_was_here = round_ != rescue_round_ || writes_ != rescue_writes_;
+  rescue_delay_ = caller_was_here ? std::min(2 * rescue_delay_, kLongestRescueDelay) : kShortestRescueDelay;
+  for (Connection& connection : connections_) connection.rescue_output();
+}
+
+}  // namespace weft::uct::tcp

@@ -1,0 +1,106 @@
+// What a worker's tcp interfaces share: one port, and all the connections.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "ucs/memory/pool.h"
+#include "uct/tcp/connection.h"
+#include "uct/tcp/doorman.h"
+
+namespace weft::uct::tcp {
+
+class Engine {
+ public:
+  Engine(Worker& worker, const Network& network);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  Status open();
+  void add_interface(Interface& iface) { interfaces_.push_back(&iface); }  // in the order of the network's devices
+
+  // Unless the caller insists on the device, this fails where another is better, and falls back on the others.
+  Result<Link*> connect(const Address& peer, size_t device, bool insists);
+
+  unsigned poll() {
+    ++round_;
+
+    return sockets_ == 0 || (polls_to_skip_ != 0 && may_skip()) ? 0 : poll_sockets();
+  }
+  void arm() {
+    polls_to_skip_ = 0;
+    has_slept_ = true;
+  }
+  void tick();
+
+  // ---- For its connections.
+
+  Status add_socket(Connection& connection, const ucs::Descriptor& socket);
+  void remove_socket(Connection& connection, const ucs::Descriptor& socket);
+  void watch_for_room(Connection& connection, const ucs::Descriptor& socket, bool wanted);
+  void forget(Connection& connection);
+
+  void note_write() {
+    ++writes_;
+    note_activity();  // an answer is likely
+  }
+
+  // Has the background thread write soon what the caller may have left.
+  void arrange_rescue() {
+    if (!rescue_.active()) start_rescue_timer();
+  }
+
+  [[nodiscard]] uint64_t round() const { return round_; }  // counts the progress calls
+  [[nodiscard]] Worker& worker() const { return worker_; }
+  [[nodiscard]] const Network& network() const { return network_; }
+  [[nodiscard]] uint16_t port() const { return doorman_->port(); }
+  [[nodiscard]] Interface& interface_of(size_t device) const { return *interfaces_[device]; }
+  ucs::MemoryPool& input_buffers() { return input_buffers_; }
+  ucs::MemoryPool& output_buffers() { return output_buffers_; }
+
+ private:
+  void note_activity() { idle_polls_ = polls_to_skip_ = 0; }
+  bool may_skip() {
+    --polls_to_skip_;
+    return ucs::coarse_now() == skipping_since_;
+  }
+  unsigned poll_sockets();
+  unsigned poll_the_rest();
+  void plan_skipping();
+  void start_rescue_timer();
+  void rescue();
+  void on_greeted(ucs::Descriptor* socket, size_t device, const Identity* peer);
+  Connection& add_connection(const Identity& peer, size_t device);
+  void linger();
+
+  uint64_t round_ = 1;
+  size_t sockets_ = 0;
+  unsigned polls_to_skip_ = 0;
+  Time skipping_since_{};
+  unsigned planned_skips_ = 0;
+  Time planned_at_{};
+  unsigned idle_polls_ = 0;
+  bool has_slept_ = false;
+  Connection* hot_ = nullptr;  // the last to bring anything
+
+  Worker& worker_;
+  const Network& network_;
+  std::vector<Interface*> interfaces_;
+  ucs::PollSet sockets_set_;
+  ucs::MemoryPool input_buffers_;
+  ucs::MemoryPool output_buffers_;
+
+  ucs::Timer rescue_;
+  Duration rescue_delay_;
+  uint64_t writes_ = 0;
+  uint64_t rescue_round_ = 0;  // these two are as they were when the timer started
+  uint64_t rescue_writes_ = 0;
+
+  uint64_t connections_made_ = 0;
+  std::unordered_multimap<WorkerId, Connection*> by_peer_;
+  List<Connection, Connection> connections_;
+  std::optional<Doorman> doorman_;
+};
+
+}  // namespace weft::uct::tcp
