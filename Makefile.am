@@ -39,3 +39,4 @@ include src/embed/ompi_btl/build.mk
 include src/tools/run/build.mk
 include bench/build.mk
 include test/gtest/uct/build.mk
+include test/gtest/ucs/build.mk
