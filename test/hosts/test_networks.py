@@ -1,0 +1,145 @@
+"""Finding the way to another host, on networks as they are found in the field. weft_perftest is the program."""
+
+import os
+import re
+
+import pytest
+from rig import in_rig
+
+CONTROL_PORT = 13337  # weft_perftest's own
+
+
+@pytest.fixture
+def puts(prefix):
+    """Runs `setup` in a new rig, then verified puts from host1 to host2. `client` and `server` are their settings."""
+
+    def run(setup="", options="", client="", server="", server_name="host2", status=0):
+        return in_rig(f"""{setup}
+            hosts on host2 {server} weft_perftest >/dev/null 2>&1 &
+            hosts on host1 {client} weft_perftest {server_name} -t put_bw -s 64k -n 50 -w 0 --verify -f
+            wait $!""", options, status=status, env={"PATH": f"{prefix}/bin:{os.environ['PATH']}"})
+
+    return run
+
+
+def path_of(result):
+    """The transport and device that the client chose. Neither Weft nor the tool may have complained."""
+    assert result.stderr == ""
+    return re.search(r"^over (\w+ on \w+);", result.stdout, re.MULTILINE)[1]
+
+
+def firewall(host, rule):
+    """A command that applies `rule` to each connection that comes to `host`, unless it is weft_perftest's own."""
+    return f"""hosts on {host} nft 'table inet firewall {{ chain input {{ type filter hook input priority 0;
+        tcp dport != {CONTROL_PORT} tcp flags & (syn | ack) == syn {rule}; }}; }}'\n"""
+
+
+def test_a_host_name_that_maps_to_loopback_does_no_harm(puts):
+    result = puts("getent ahostsv4 $(hostname); hosts on host2 sh -c 'getent ahostsv4 $(hostname)'")
+    assert re.findall(r"^127\.0\.1\.1 +STREAM (\w+)", result.stdout, re.MULTILINE) == ["host1", "host2"]
+    assert path_of(result) == "tcp on eth0"
+
+
+def test_equal_host_names_do_not_make_two_hosts_one(puts):
+    assert path_of(puts("hostname twin; hosts on host2 hostname twin")) == "tcp on eth0"
+
+
+def test_workers_of_one_host_use_shared_memory_whatever_its_devices(prefix):
+    result = in_rig(f"'{prefix}/bin/weft_perftest' --pair -t am_lat -n 10 -w 0", "--networks 2")
+    assert path_of(result) == "shm on memory"
+
+
+def test_ipv6_alone_is_enough(puts):
+    assert path_of(puts('test -z "$(ip -4 address; hosts on host2 ip -4 address)"', "--ipv6")) == "tcp on eth0"
+
+
+@pytest.mark.parametrize("device, far_address", [
+    ("docker0", "172.17.0.1"),
+    ("docker0", "172.17.0.2"),
+    ("pods0", "172.17.0.1"),  # a name that Weft does not know for a local bridge
+], ids=["same-address", "same-subnet", "unknown-name"])
+def test_a_bridge_that_both_hosts_have_does_not_win(puts, device, far_address):
+    # eth0 becomes the bridge, so that the kernel lists it before the real network.
+    setup = f"""
+        hosts cut host2 eth0
+        for host in host1 host2; do
+          hosts on $host sh -ec 'ip address flush eth0; ip link set eth0 down; ip link set eth0 name {device} up'
+        done
+        ip address add 172.17.0.1/16 dev {device}
+        hosts on host2 ip address add {far_address}/16 dev {device}"""
+    assert path_of(puts(setup, "--networks 2", server_name="host2-eth1")) == "tcp on eth1"
+
+
+def test_an_address_that_swallows_packets_does_not_fail_the_rest(puts):
+    # The count shows that eth0 was tried. The puts can have arrived only by eth1.
+    counting = firewall("host2", "iifname eth0 counter drop") + "trap 'hosts on host2 nft list ruleset' EXIT"
+    result = puts(counting, "--networks 2")
+    assert result.stderr == ""
+    assert int(re.search(r"counter packets (\d+)", result.stdout)[1]) > 0
+
+
+def test_an_address_that_leads_to_another_worker_does_not_fail_the_rest(puts):
+    # On the first network, host2's address belongs to host3, where a stranger listens on the same port.
+    setup = """
+        hosts cut host2 eth0
+        hosts on host3 ip address add 10.0.0.2/24 dev eth0
+        export WEFT_TCP_PORT_RANGE=20000
+        exec 3< <(hosts on host3 WEFT_LOG_LEVEL=info weft_perftest -l -t am_lat -E sleep --duration 60 2>&1)
+        grep -q -m1 iterations <&3
+        trap 'timeout 10 grep -m1 dropped <&3' EXIT"""
+    result = puts(setup, "--hosts 3 --networks 2", server_name="host2-eth1")
+    assert "dropped a connection to port 20000: another worker listens here" in result.stdout
+
+
+@pytest.mark.parametrize("side, setting, device", [
+    ("client", "eth0", "eth0"),
+    ("client", "eth1", "eth1"),
+    ("client", "^eth0", "eth1"),
+    ("server", "eth1", "eth1"),
+])
+def test_net_devices_chooses_between_two_networks(puts, side, setting, device):
+    only_there = "".join(firewall(host, f"iifname != {device} drop") for host in ("host1", "host2"))
+    assert path_of(puts(only_there, "--networks 2", **{side: f"WEFT_NET_DEVICES={setting}"})) == f"tcp on {device}"
+
+
+def test_a_missing_device_is_one_warning_while_another_is_left(puts):
+    result = puts(options="--networks 2", client="WEFT_NET_DEVICES=ib0,eth1")
+    assert "over tcp on eth1" in result.stdout
+    [warning] = result.stderr.splitlines()
+    assert "WEFT_NET_DEVICES=ib0,eth1 asks for ib0 (no such device; there are lo, eth0, eth1)" in warning
+
+
+def test_a_missing_device_is_an_error_when_nothing_is_left(puts):
+    errors = puts(client="WEFT_TLS=tcp WEFT_NET_DEVICES=ib0", status=1).stderr
+    assert re.search(r"no usable transport is left: .*WEFT_NET_DEVICES=ib0 asks for ib0 \(no such device", errors)
+
+
+def test_a_firewall_need_open_only_the_port_range(puts):
+    setup = "".join(firewall(host, "tcp dport != 20000-20009 drop") for host in ("host1", "host2"))
+    ports = "WEFT_TCP_PORT_RANGE=20000-20009"
+    assert path_of(puts(setup, client=ports, server=ports)) == "tcp on eth0"
+    assert "a firewall may be dropping" in puts(setup, client="WEFT_CONNECT_TIMEOUT=1s", status=1).stderr
+
+
+def test_a_client_that_takes_no_connection_still_gets_its_answers(puts):
+    assert path_of(puts(firewall("host1", "drop"))) == "tcp on eth0"
+
+
+def test_a_peer_that_does_not_answer_has_each_address_listed_with_its_reason(puts):
+    setup = firewall("host2", "iifname eth0 drop") + firewall("host2", "iifname eth1 reject with tcp reset")
+    errors = puts(setup, "--networks 2", client="WEFT_CONNECT_TIMEOUT=2s", status=1).stderr
+    assert re.search(r"10\.0\.0\.2:\d+: no answer within WEFT_CONNECT_TIMEOUT", errors)
+    assert re.search(r"10\.0\.1\.2:\d+: nothing listens there", errors)
+
+
+def test_a_peer_with_no_usable_address_has_each_path_listed_with_its_reason(puts):
+    setup = """
+        hosts device host1 docker0 172.17.0.1/16
+        hosts device host2 docker0 172.17.0.1/16
+        hosts device host2 storage0 192.168.7.2/24"""
+    errors = puts(setup, client="WEFT_NET_DEVICES=^eth0", status=1).stderr
+    for reason in ("shm/memory: the peer has ended, or is on another machine",
+                   "10.0.0.2: the route to it starts at 10.0.0.1, on a device that is not in use",
+                   "192.168.7.2: there is no route to it",
+                   "172.17.0.1: this machine has the same address"):
+        assert reason in errors
