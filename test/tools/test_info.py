@@ -96,7 +96,8 @@ def test_a_ucx_job_script_gets_shared_memory_and_one_warning(info):
     assert len(re.findall(r"^weft", result.stderr, re.MULTILINE)) == 1
 
 
-@pytest.mark.parametrize("arguments, named", [([], "Usage:"), (["-z"], "'z'"), (["--all"], "--all"), (["-d", "x"], "'x'")])
+@pytest.mark.parametrize("arguments, named",
+                         [([], "Usage:"), (["-z"], "'z'"), (["--all"], "--all"), (["-d", "x"], "'x'")])
 def test_bad_usage_is_named(info, arguments, named):
     result = info(*arguments, status=2)
     assert named in result.stderr
