@@ -1,6 +1,7 @@
 // Places a test's sides in processes and threads, and runs the suites over the paths.
 #include "support/harness.h"
 
+#include <algorithm>
 #include <map>
 #include <sstream>
 
@@ -18,17 +19,28 @@ std::vector<int> paths_sharing_at_most(Sharing sharing) {
   return indices;
 }
 
+std::vector<int> first_path_of_each_transport() {
+  std::vector<int> indices = paths_sharing_at_most(Sharing::kNothing);
+  const auto same = [](int a, int b) { return std::string_view(all_paths()[a].transport) == all_paths()[b].transport; };
+  indices.erase(std::unique(indices.begin(), indices.end(), same), indices.end());
+  return indices;
+}
+
 std::string path_name(const testing::TestParamInfo<int>& index) { return all_paths().at(index.param).name; }
 
 constexpr Path kSharedMemory = {"shm", "shm", "WEFT_TLS=sm", Backing::kAllocated, kEveryOperation};
+constexpr Path kLoopback = {"tcp", "tcp", "WEFT_TLS=tcp WEFT_NET_DEVICES=lo", Backing::kRegistered, 0};
 
 }  // namespace
 
 INSTANTIATE_TEST_SUITE_P(, EveryPath, testing::ValuesIn(paths_sharing_at_most(Sharing::kWorker)), path_name);
 INSTANTIATE_TEST_SUITE_P(, EveryPathBetweenProcesses, testing::ValuesIn(paths_sharing_at_most(Sharing::kNothing)),
                          path_name);
+INSTANTIATE_TEST_SUITE_P(, EveryTransport, testing::ValuesIn(first_path_of_each_transport()), path_name);
 
 Api::Api() : Scenario(kSharedMemory) {}
+
+Tcp::Tcp() : Scenario(kLoopback) {}
 
 Scenario::Scenario(const Path& path) : path_(path), sharing_(path.sharing) {
   std::istringstream settings(path.settings);
@@ -50,6 +62,14 @@ void Scenario::run_star(Body hub, int spokes, Body spoke) {
   run_each(1 + spokes, [&](Side& side) { side.rank() == 0 ? hub(side) : spoke(side); });
 }
 
+void Scenario::play_here(Body alone) const {
+  const Switchboard switchboard(1);
+  Channel channel(switchboard, 0);
+  const OwnedContext context(settings_for(0));
+  Node node(context.get(), mode_, nullptr);
+  Side(path_, 0, node, channel).play(alone);
+}
+
 void Scenario::run_each(int sides, Body body) {
   const Switchboard switchboard(sides);
 
@@ -58,7 +78,10 @@ void Scenario::run_each(int sides, Body body) {
     Node node(context, mode_, nullptr);
     Side(path_, rank, node, channel).play(body);
   };
-  const auto with_own_context = [&](int rank) { with_own_worker(OwnedContext(settings_for(rank)).get(), rank); };
+  const auto with_own_context = [&](int rank) {
+    if (preparation_) preparation_(rank);
+    with_own_worker(OwnedContext(settings_for(rank)).get(), rank);
+  };
   const auto with_one_worker = [&](weft_context_t* context) {
     Turns turns(sides);
     Node node(context, mode_ == WEFT_THREAD_SINGLE ? WEFT_THREAD_SERIALIZED : mode_, &turns);

@@ -30,12 +30,16 @@ class Scenario : public testing::Test {
   void use(weft_thread_mode_t mode) { mode_ = mode; }
   void share(Sharing sharing) { sharing_ = sharing; }
   void allow(std::chrono::seconds time_limit) { time_limit_ = time_limit; }
+  // Runs in each side's process before it has a context, and so before it has threads.
+  void prepare(std::function<void(int rank)> preparation) { preparation_ = std::move(preparation); }
 
   void run(Body alone) { run_each(1, alone); }
   void run(Body first, Body second) { run_star(first, 1, second); }
   // The hub is side 0, and so the partner of every spoke.
   void run_star(Body hub, int spokes, Body spoke);
   void run_each(int sides, Body body);
+  // For a test that starts its own processes: makes this one a side that is alone.
+  void play_here(Body alone) const;
 
  private:
   static constexpr int kEverySide = -1;
@@ -51,6 +55,7 @@ class Scenario : public testing::Test {
   weft_thread_mode_t mode_ = WEFT_THREAD_SINGLE;
   Sharing sharing_;
   std::chrono::seconds time_limit_ = kTestTimeLimit;
+  std::function<void(int rank)> preparation_;
 };
 
 // The parameter is an index into all_paths().
@@ -62,10 +67,19 @@ class EveryPath : public Scenario, public testing::WithParamInterface<int> {
 // For promises about a peer that is away, asleep or dead, which a worker cannot be to itself.
 class EveryPathBetweenProcesses : public EveryPath {};
 
+// For slow tests of what a transport's paths have in common. It runs over the first of each, between processes.
+class EveryTransport : public EveryPath {};
+
 // For promises that do not depend on the path. It runs over shared memory.
 class Api : public Scenario {
  protected:
   Api();
+};
+
+// For promises of the tcp transport alone. It uses only loopback.
+class Tcp : public Scenario {
+ protected:
+  Tcp();
 };
 
 }  // namespace weft::test

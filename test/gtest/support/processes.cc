@@ -181,6 +181,16 @@ void kill_this_process() {
   for (;;) pause();
 }
 
+void kill_this_process_after(std::chrono::nanoseconds delay) {
+  board->killed_on_purpose = getpid();
+  sigevent event = {};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGKILL;
+  const itimerspec once = {.it_interval = {}, .it_value = {delay / 1s, (delay % 1s).count()}};
+  timer_t timer = nullptr;
+  expect_system(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 && timer_settime(timer, 0, &once, nullptr) == 0);
+}
+
 void await_exit(pid_t process) {
   while (kill(process, 0) == 0) nap(1ms);
 }

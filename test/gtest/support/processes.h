@@ -25,6 +25,8 @@ void run_process(Call<void()> body);
 bool test_is_over();
 // SIGKILL, which the test does not count as a failure.
 [[noreturn]] void kill_this_process();
+// The same after `delay`, wherever the process then is.
+void kill_this_process_after(std::chrono::nanoseconds delay);
 // Returns once another of the children is dead.
 void await_exit(pid_t process);
 // What this process has written to standard error.

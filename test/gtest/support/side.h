@@ -128,6 +128,7 @@ class Side {
   void destroy_worker();
   // Ends the process with SIGKILL. Barriers no longer wait for this side.
   [[noreturn]] void die();
+  void die_after(std::chrono::nanoseconds delay);
 
   // For the harness: trades addresses, runs the body, and serves the other sides until they finish too.
   void play(Call<void(Side&)> body);

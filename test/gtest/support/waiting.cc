@@ -145,6 +145,11 @@ void Side::die() {
   kill_this_process();
 }
 
+void Side::die_after(std::chrono::nanoseconds delay) {
+  channel_.broadcast(Kind::kGone);
+  kill_this_process_after(delay);
+}
+
 void Side::play(Call<void(Side&)> body) {
   is_side_thread = true;
   channel_.broadcast(Kind::kNote, address_of(worker()));

@@ -9,6 +9,8 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/basics.h \
   test/gtest/support/channel.cc \
   test/gtest/support/channel.h \
+  test/gtest/support/confinement.cc \
+  test/gtest/support/confinement.h \
   test/gtest/support/harness.cc \
   test/gtest/support/harness.h \
   test/gtest/support/node.cc \
@@ -21,22 +23,29 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/processes.h \
   test/gtest/support/side.cc \
   test/gtest/support/side.h \
+  test/gtest/support/usage.cc \
+  test/gtest/support/usage.h \
   test/gtest/support/waiting.cc \
   test/gtest/uct/access_test.cc \
   test/gtest/uct/atomic_test.cc \
   test/gtest/uct/bad_input_test.cc \
   test/gtest/uct/close_test.cc \
+  test/gtest/uct/container_test.cc \
+  test/gtest/uct/crowd_test.cc \
   test/gtest/uct/damage_test.cc \
   test/gtest/uct/flush_test.cc \
   test/gtest/uct/key_test.cc \
   test/gtest/uct/message_test.cc \
+  test/gtest/uct/peer_failure_test.cc \
   test/gtest/uct/pending_test.cc \
   test/gtest/uct/process_test.cc \
   test/gtest/uct/random_test.cc \
   test/gtest/uct/reply_test.cc \
   test/gtest/uct/rma_test.cc \
+  test/gtest/uct/selection_test.cc \
   test/gtest/uct/settings_test.cc \
   test/gtest/uct/sleep_test.cc \
+  test/gtest/uct/stranger_test.cc \
   test/gtest/uct/thread_test.cc \
   test/gtest/uct/worker_test.cc \
   test/gtest/uct/wrapper_test.cc

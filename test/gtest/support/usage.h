@@ -1,0 +1,22 @@
+// What a test's process is using, as the kernel and the library tell it.
+#pragma once
+
+#include "support/basics.h"
+
+namespace weft::test {
+
+// Of all the process's threads. Unlike the wall clock, it does not depend on what else the machine runs.
+std::chrono::nanoseconds processor_time();
+
+// The names in a directory, sorted.
+std::vector<std::string> names_in(const std::string& directory);
+std::string text_of_file(const std::string& path);
+std::size_t occurrences(std::string_view text, std::string_view word);
+
+std::string description_of(weft_worker_t* worker);
+
+// The local port of each TCP socket that listens, or else of each that is connected.
+std::vector<int> listening_ports();
+std::vector<int> connected_ports();
+
+}  // namespace weft::test
