@@ -161,6 +161,13 @@ Region& Side::enrol(Buffer bytes, RegionOptions options) {
   return belongings_->regions.emplace_back(memory);
 }
 
+weft_memory_t* Side::enrol_address_space() {
+  const weft_memory_params_t params = params_for({.flags = WEFT_MEMORY_UNPINNED});
+  weft_memory_t* everything = nullptr;
+  expect_ok(weft_memory_register(context(), nullptr, SIZE_MAX, &params, &everything));
+  return everything;
+}
+
 Region& Side::expose(const Bytes& contents, RegionOptions options) {
   Region& region = make_region(contents.size(), options);
   overwrite(region.bytes, contents);

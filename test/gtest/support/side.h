@@ -81,6 +81,7 @@ class Side {
   Region& make_region(std::size_t length, RegionOptions options = {});
   // Registers memory that outlives the side.
   Region& enrol(Buffer bytes, RegionOptions options = {});
+  weft_memory_t* enrol_address_space();
   // Makes a region and offers it. Each other side takes it up with attach(), in order with its notes.
   Region& expose(std::size_t length, RegionOptions options = {});
   Region& expose(const Bytes& contents, RegionOptions options = {});
@@ -138,6 +139,7 @@ class Side {
 
   [[nodiscard]] int resolve(int rank) const;
   void wait(Condition done, Presence presence, Clock::time_point deadline, Where where);
+  bool spin();
   void rest(Presence presence);
   [[noreturn]] void give_up(const char* why, Where where) const;
 
@@ -148,6 +150,7 @@ class Side {
   std::vector<Bytes> addresses_;
   std::unique_ptr<Belongings> belongings_;
   int barriers_ = 0;
+  unsigned spins_in_vain_ = 0;
   bool others_have_started_ = false;
 };
 

@@ -28,19 +28,28 @@ weft_status_t wait_for(weft_worker_t* worker, std::chrono::nanoseconds timeout, 
 void Side::wait(Condition done, Presence presence, Clock::time_point deadline, Where where) {
   if (worker() == nullptr) presence = kAway;
   const bool takes_turns = node_.turns() != nullptr;
-  auto last_event = Clock::now();
   for (unsigned polls = 1; !done(); ++polls) {
-    const auto now = Clock::now();
-    if (now > deadline) give_up("waited in vain", where);
+    if (Clock::now() > deadline) give_up("waited in vain", where);
     if (test_is_over()) give_up("was waiting here when the test ended", where);
 
     // On a shared worker, the others must have had a turn in which to set their handlers.
     const bool progresses = presence == kProgressing && (others_have_started_ || !takes_turns);
-    if (progresses && weft_worker_progress(worker()) > 0) last_event = now;
-    const bool idle = !progresses || (takes_turns ? last_event != now : now - last_event > kSpinTime);
+    const bool idle = !progresses || (weft_worker_progress(worker()) == 0 && (takes_turns || !spin()));
     if (idle || (takes_turns && polls % kPollsBetweenNotes == 0)) rest(presence);
     if (idle || polls % kPollsBetweenNotes == 0) channel_.collect();
   }
+}
+
+// Polls for a moment, and says whether anything happened. Where the other side has no processor meanwhile, that only
+// holds it up: so after a few spins in vain, most are left out.
+bool Side::spin() {
+  if (++spins_in_vain_ > 4 && spins_in_vain_ % 32 != 0) return false;
+  for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
+    if (weft_worker_progress(worker()) == 0) continue;
+    spins_in_vain_ = 0;
+    return true;
+  }
+  return false;
 }
 
 // Leaves the processor to the other sides. The sleep is short, as a native put wakes nobody.

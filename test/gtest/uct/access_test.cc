@@ -188,7 +188,7 @@ TEST_P(EveryPath, AReleasedKeyReachesNothing) {
 }
 
 TEST_P(EveryPath, AnAccessThatMeetsAHoleInAnUnpinnedRangeFails) {
-  // The hole is a page without access, as something else could be mapped into a real one.
+  // Something else could be mapped into a hole made here, so this one is pages without access. The other is page 0.
   constexpr std::size_t kHole = kMiB;
   const Pages pages(3 * kHole);
   expect_system(mprotect(&pages.bytes()[kHole], kHole, PROT_NONE) == 0);
@@ -206,6 +206,9 @@ TEST_P(EveryPath, AnAccessThatMeetsAHoleInAnUnpinnedRangeFails) {
           expect_denied(initiator, reader,
                         [&](auto* done) { return reader.try_get(kZcopy, across, kHole - before_hole, done); });
         }
+        const Bytes everything = initiator.hear_bytes();
+        for (const std::uint32_t access : kAccesses)
+          expect_denied(initiator, initiator.connect().unpack(everything), access, 8);
         const Remote beyond = fresh();
         beyond.put(kZcopy, pattern(kHole, 1), 2 * kHole);
         beyond.flush();
@@ -213,6 +216,7 @@ TEST_P(EveryPath, AnAccessThatMeetsAHoleInAnUnpinnedRangeFails) {
       },
       [&](Side& target) {
         target.offer(target.enrol(pages.bytes(), {.flags = WEFT_MEMORY_UNPINNED}).memory);
+        target.offer(target.enrol_address_space());
         target.barrier();
         expect_bytes(pages.bytes().last(kHole), pattern(kHole, 1));
       });

@@ -206,6 +206,26 @@ TEST_P(EveryPathBetweenProcesses, AGracefulCloseGivesUpAfterItsTimeout) {
       kAbsentTarget);
 }
 
+TEST_P(EveryPathBetweenProcesses, AStalledOperationIsLoggedThoughTheCallerIsAway) {
+  set("WEFT_EMULATE=y");
+  set_for(0, "WEFT_STALL_WARNING=50ms");
+  run(
+      [](Side& initiator) {
+        const Remote remote = attach_to_absent_target(initiator);
+        const std::size_t logged_before = logged_text().size();
+        const Backlog backlog(initiator, remote);
+        for (const auto deadline = Clock::now() + kPatience; logged_text().size() == logged_before; nap(5ms)) {
+          if (Clock::now() > deadline) fail("nothing was logged");
+        }
+        expect_words(logged_text().substr(logged_before), {"get", initiator.path().transport});
+        backlog.expect_untold();
+        initiator.barrier();
+        initiator.await(backlog.flush);
+        backlog.expect_told(WEFT_OK);
+      },
+      kAbsentTarget);
+}
+
 TEST_P(EveryPathBetweenProcesses, DestroyingAWorkerRunsTheCallbacksThatItOwes) {
   set("WEFT_EMULATE=y");
   run(

@@ -241,10 +241,7 @@ TEST_P(EveryPath, TheWholeAddressSpaceCanBeRegisteredUnpinned) {
         initiator.barrier();
       },
       [&](Side& target) {
-        const weft_memory_params_t params = params_for({.flags = WEFT_MEMORY_UNPINNED});
-        weft_memory_t* everything = nullptr;
-        expect_ok(weft_memory_register(target.context(), nullptr, SIZE_MAX, &params, &everything));
-        target.offer(everything);
+        target.offer(target.enrol_address_space());
         const Pages mapped_later(kLength);
         target.tell(reinterpret_cast<std::uint64_t>(mapped_later.bytes().data()));
         target.barrier();

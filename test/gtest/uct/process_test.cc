@@ -1,4 +1,4 @@
-// Weft as a guest in a process: beside another context, across a fork, and leaving no trace.
+// Weft as a guest in a process: beside another context, across a fork or a stop, and leaving no trace.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -22,6 +23,22 @@ std::set<std::string> entries_of(const std::string& directory) {
   std::set<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(directory)) names.insert(entry.path().filename());
   return names;
+}
+
+// The word after `label` in a thread's status file.
+std::string status_of(const std::string& process, const std::string& thread, std::string_view label) {
+  std::ifstream status("/proc/" + process + "/task/" + thread + "/status");
+  std::string word;
+  while (status >> word && word != label) continue;
+  status >> word;
+  return word;
+}
+
+bool is_stopped(pid_t pid) {
+  const std::string process = std::to_string(pid);
+  const std::set<std::string> threads = entries_of("/proc/" + process + "/task");
+  return std::all_of(threads.begin(), threads.end(),
+                     [&](const auto& one) { return status_of(process, one, "State:") == "T"; });
 }
 
 std::vector<void*> signal_handlers() {
@@ -123,11 +140,7 @@ TEST(Process, TheBackgroundThreadTakesNoSignal) {
     for (const std::string& thread : entries_of("/proc/self/task")) {
       if (earlier.contains(thread)) continue;
       ++new_threads;
-      std::ifstream status("/proc/self/task/" + thread + "/status");
-      std::string word;
-      while (status >> word && word != "SigBlk:") continue;
-      std::uint64_t blocked = 0;
-      status >> std::hex >> blocked;
+      const std::uint64_t blocked = std::stoull(status_of("self", thread, "SigBlk:"), nullptr, 16);
       for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGALRM, SIGCHLD, SIGUSR1, SIGPROF, SIGRTMAX}) {
         EXPECT_TRUE(blocked >> (number - 1) & 1) << "signal " << number;
       }
@@ -199,6 +212,33 @@ TEST_P(EveryPathBetweenProcesses, AForkDuringTrafficLeavesTheParentUnharmedAndTh
       [](Side& peer) {
         peer.echo();
         peer.expose(pattern(kMiB, 1));
+      });
+}
+
+TEST_F(Api, AStoppedPeerIsNotDeadAndItsKeyIsEmulatedUntilItAnswers) {
+  run(
+      [](Side& initiator) {
+        const Bytes key = initiator.hear_bytes();
+        const auto target = initiator.hear<pid_t>();
+        expect_system(kill(target, SIGSTOP) == 0);
+        initiator.until([&] { return is_stopped(target); });
+        const Remote remote = initiator.connect().unpack(key);
+        EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, 0U);
+        std::uint64_t fetched = 1;
+        Tracker tracker;
+        initiator.start(tracker, [&](auto* done) { return remote.try_fetch(kAddOne, &fetched, 0, done); });
+        initiator.settle();
+        EXPECT_FALSE(tracker.done());
+
+        expect_system(kill(target, SIGCONT) == 0);
+        initiator.await(tracker);
+        EXPECT_EQ(fetched, 0U);
+        initiator.until([&] { return query(weft_rkey_query, remote.rkey).native == kEveryOperation; });
+        EXPECT_EQ(remote.fetch(kAddOne), 1U);
+      },
+      [](Side& target) {
+        target.expose(8);
+        target.tell(getpid());
       });
 }
 

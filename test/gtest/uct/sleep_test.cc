@@ -233,13 +233,14 @@ TEST_F(Api, ACallbackCannotWaitUnlessItsConditionHolds) {
   });
 }
 
-TEST_F(Api, AnEarlySignalEndsTheNextSleepAtOnce) {
+TEST_F(Api, ASignalCountsAsWorkUntilAProgressCallHasSeenIt) {
   run([](Side& side) {
     expect_ok(weft_worker_signal(side.worker()));
     expect_ok(weft_worker_wait(side.worker(), nullptr, nullptr, kPatience.count()));
     side.settle();
     expect_ok(weft_worker_signal(side.worker()));
-    EXPECT_TRUE(weft_worker_arm(side.worker()) == WEFT_BUSY || becomes_readable(side.worker(), 0ms));
+    for (int i = 0; i < 2; ++i) expect_status(weft_worker_arm(side.worker()), WEFT_BUSY);
+    EXPECT_GT(weft_worker_progress(side.worker()), 0U);
     arm_when_idle(side);
   });
 }
