@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
@@ -107,6 +108,17 @@ void use_a_new_context(const char* transports) {
   expect_ok(weft_context_destroy(context));
 }
 
+// After a fork, ThreadSanitizer mistakes a new thread for one of the parent's if it is given that one's stack.
+void avoid_inherited_stacks() {
+  pthread_attr_t attributes;
+  std::size_t size = 0;
+  pthread_getattr_default_np(&attributes);
+  pthread_attr_getstacksize(&attributes, &size);
+  pthread_attr_setstacksize(&attributes, 2 * size);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
 TEST(Process, LoadingUsingAndUnloadingWeftLeavesSignalHandlersAndLibcAlone) {
   run_process([] {
     for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
@@ -195,6 +207,7 @@ TEST_P(EveryPathBetweenProcesses, AForkDuringTrafficLeavesTheParentUnharmedAndTh
         expect_system(child >= 0);
         if (child == 0) {
           prctl(PR_SET_PDEATHSIG, SIGKILL);
+          avoid_inherited_stacks();
           use_a_new_context("sm");
           _exit(0);
         }

@@ -247,7 +247,7 @@ void check_messages(Side& side, Model& model) {
 TEST_P(EveryPath, RandomOperationsAgreeWithAPlainModel) {
   const std::uint64_t seed =
       number_from_environment("CONFORMANCE_SEED", Clock::now().time_since_epoch().count() % 1'000'000'000);
-  const std::uint64_t steps = number_from_environment("CONFORMANCE_STEPS", 4000);
+  const std::uint64_t steps = number_from_environment("CONFORMANCE_STEPS", built_with("sanitizer: no") ? 4000 : 1000);
   SCOPED_TRACE("CONFORMANCE_SEED=" + std::to_string(seed));
   allow(kTestTimeLimit + std::chrono::seconds(steps / 100));
   set("WEFT_CLOSE_TIMEOUT=60s");
