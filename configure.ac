@@ -43,6 +43,8 @@ AS_IF([test "$enable_sanitizer" = address], [AC_CHECK_DECL([__clang__], [], [LIB
 AC_SUBST([WEFT_FLAGS])
 AC_SUBST([SANITIZER], [$enable_sanitizer])
 WEFT_TRY_CXXFLAG([LIBWEFT_FLAGS], [-fno-plt])
+dnl Pairing two counters in a vector register costs the data path more instructions than it saves.
+WEFT_TRY_CXXFLAG([LIBWEFT_FLAGS], [-fno-tree-slp-vectorize])
 AC_SUBST([LIBWEFT_FLAGS])
 
 AS_IF([test "$enable_debug" = yes], [debug=1], [debug=0])

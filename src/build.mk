@@ -47,6 +47,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/cpu.h \
   src/ucs/sys/descriptor.cc \
   src/ucs/sys/descriptor.h \
+  src/ucs/sys/fork.cc \
+  src/ucs/sys/fork.h \
   src/ucs/sys/inet.cc \
   src/ucs/sys/inet.h \
   src/ucs/sys/log.cc \

@@ -48,7 +48,7 @@ struct RingMemory {
 class RingWriter {
  public:
   RingWriter() = default;  // it has no room
-  explicit RingWriter(const RingMemory& ring) : ring_(ring), limit_(ring.size) {}
+  explicit RingWriter(const RingMemory& ring) : ring_(ring) { update_limit(); }
 
   // Whether the room that is already known will do, without the end of a lap. The length is at most max_payload.
   [[nodiscard]] bool has_room(size_t length) const { return RingMemory::record_end(offset_, length) < limit_; }
@@ -62,17 +62,19 @@ class RingWriter {
     const size_t start = offset_;
     const size_t end = RingMemory::record_end(start, length);
     publish(ring_, start, end < ring_.size ? end : start_lap(), tag, length);
+    if (offset_ < prefetch_limit_) prefetch_for_write(ring_.data + offset_ + kPrefetchDistance);
   }
 
-  // Reserve, copy and commit for at most kFewBytes, with no call. False unless has_room.
+  // Reserve, copy and commit for at most kFewBytes, with no call. False unless it knows of room to spare.
   [[gnu::always_inline]] bool write_few(uint32_t tag, const void* payload, size_t length) {
     const RingMemory ring = ring_;
     const size_t start = offset_;
     const size_t end = RingMemory::record_end(start, length);
-    if (end >= limit_) [[unlikely]]
+    if (end >= prefetch_limit_) [[unlikely]]
       return false;
     copy_few_bytes(ring.data + start + RingMemory::kHeaderSize, payload, length);
     publish(ring, start, end, tag, length);
+    prefetch_for_write(ring.data + end + kPrefetchDistance);
     return true;
   }
 
@@ -92,7 +94,6 @@ class RingWriter {
     ring.header(next).store(0, std::memory_order_relaxed);
     ring.header(start).store(uint64_t{tag} << 32 | length, std::memory_order_release);  // pairs with RingReader::peek
     offset_ = next;
-    if (next + kPrefetchDistance + kCacheLine <= limit_) prefetch_for_write(ring.data + next + kPrefetchDistance);
   }
 
   bool find_room(size_t length) {
@@ -108,12 +109,16 @@ class RingWriter {
     return 0;
   }
 
-  void update_limit() { limit_ = std::min<uint64_t>(ring_.size, last_seen_ + ring_.size - lap_); }
+  void update_limit() {
+    limit_ = std::min<uint64_t>(ring_.size, last_seen_ + ring_.size - lap_);
+    prefetch_limit_ = kHasWritePrefetch ? limit_ - std::min(limit_, kPrefetchDistance + kCacheLine) : 0;
+  }
 
   RingMemory ring_;
   size_t offset_ = 0;
-  size_t limit_ = 0;  // of the offsets that may be written in this lap
-  uint64_t lap_ = 0;  // the position at which it began
+  size_t limit_ = 0;           // of the offsets that may be written in this lap
+  size_t prefetch_limit_ = 0;  // beyond it, a prefetch would take away a line that the reader still needs
+  uint64_t lap_ = 0;           // the position at which this lap began
   uint64_t last_seen_ = 0;
 };
 
@@ -152,10 +157,6 @@ class RingReader {
   }
 
   [[nodiscard]] uint64_t position() const { return lap_ + offset_; }
-
-  // For a reader that is well behind. One that is not would take away lines that the writer is about to fill.
-  void prefetch(size_t distance) const { __builtin_prefetch(ring_.data + offset_ + distance); }
-  [[nodiscard]] bool at_start_of_line() const { return offset_ % kCacheLine == 0; }
 
   // Gives the room back. Sequentially consistent, so that the caller can then look for a sleeping writer.
   void publish() {

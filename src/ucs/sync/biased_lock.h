@@ -41,6 +41,11 @@ class BiasedLock {
     Seat* seat = bias_.load(std::memory_order_acquire);  // pairs with grant
     if (!seat->admits(current_thread())) [[unlikely]]
       return nullptr;
+    return try_seat(seat);
+  }
+
+  // For a seat that is known to admit the caller.
+  [[gnu::always_inline]] Seat* try_seat(Seat* seat) {
     seat->enter();
     light_fence();  // pairs with the heavy fence in withdraw
     if (bias_.load(std::memory_order_acquire) == seat) [[likely]]
@@ -80,13 +85,17 @@ class BiasedLock {
   // Lets go of the lock for a scope, such as a user's callback. Anything may have changed afterwards.
   class Released {
    public:
-    [[gnu::always_inline]] explicit Released(BiasedLock& lock) : lock_(lock) { lock_.unlock(); }
+    [[gnu::always_inline]] explicit Released(BiasedLock& lock) : lock_(lock), seat_(lock.held_) { lock_.unlock(); }
     Released(const Released&) = delete;
     Released& operator=(const Released&) = delete;
-    [[gnu::always_inline]] ~Released() { lock_.lock(); }
+    [[gnu::always_inline]] ~Released() {
+      if (seat_ == nullptr || lock_.try_seat(seat_) == nullptr) [[unlikely]]
+        lock_.lock_slowly();
+    }
 
    private:
     BiasedLock& lock_;
+    Seat* seat_;
   };
 
  private:

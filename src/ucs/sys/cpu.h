@@ -24,9 +24,8 @@ inline const bool kHasWritePrefetch = [] {
   return __get_cpuid(0x80000001, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_PRFCHW) != 0;
 }();
 
-inline void prefetch_for_write(const void* address) {
-  if (kHasWritePrefetch) asm("prefetchw (%0)" : : "r"(address));
-}
+// Only if kHasWritePrefetch.
+inline void prefetch_for_write(const void* address) { asm("prefetchw %0" : : "m"(*static_cast<const char*>(address))); }
 
 #else
 
@@ -35,6 +34,8 @@ inline void cpu_relax() {
   asm volatile("isb");  // yield is a no-op on most cores
 #endif
 }
+
+inline constexpr bool kHasWritePrefetch = true;
 
 inline void prefetch_for_write(const void* address) { __builtin_prefetch(address, 1); }
 

@@ -7,11 +7,16 @@
 
 #include <cerrno>
 
+#include "ucs/sys/fork.h"
+
 namespace weft::ucs {
 
 Descriptor::~Descriptor() {
   const int saved_errno = errno;  // a failed set-up unwinds before its caller looks
-  if (fd_ >= 0) close(fd_);
+  if (fd_ >= 0) {
+    close_in_children(fd_, false);
+    close(fd_);
+  }
   errno = saved_errno;
 }
 
@@ -19,6 +24,8 @@ Result<Descriptor> Descriptor::adopt(int fd, const char* what) {
   if (fd < 0) return fail_errno("cannot create %s", what);
   return Descriptor(fd);
 }
+
+void Descriptor::keep_from_children() const { close_in_children(fd_, true); }
 
 bool wait_for_events(int fd, short events, Time deadline) {
   pollfd request{.fd = fd, .events = events, .revents = 0};

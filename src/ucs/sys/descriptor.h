@@ -26,6 +26,9 @@ class Descriptor {
   // Takes the result of a system call that makes a descriptor; `what` completes "cannot create".
   static Result<Descriptor> adopt(int fd, const char* what);
 
+  // A forked child will not have it.
+  void keep_from_children() const;
+
   [[nodiscard]] int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
 

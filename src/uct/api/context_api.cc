@@ -38,7 +38,7 @@ weft_status_t weft_context_create(const weft_context_params_t* params, weft_cont
 }
 
 weft_status_t weft_context_destroy(weft_context_t* context) {
-  if (context == nullptr) return WEFT_OK;
+  if (context == nullptr || impl(context).is_inherited()) return WEFT_OK;
   if (const size_t workers = impl(context).worker_count(); workers != 0) {
     return refuse(__func__, fail(Status::kInvalid, "the context still has %zu workers: destroy them first", workers));
   }
@@ -102,7 +102,8 @@ weft_status_t weft_memory_allocate(weft_context_t* context, size_t length, const
 }
 
 weft_status_t weft_memory_release(weft_memory_t* memory) {
-  if (memory != nullptr) impl(memory).context().regions().release(impl(memory));
+  if (memory != nullptr && !impl(memory).context().is_inherited())
+    impl(memory).context().regions().release(impl(memory));
   return WEFT_OK;
 }
 

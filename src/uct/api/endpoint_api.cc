@@ -24,6 +24,7 @@ weft_status_t weft_connect(weft_worker_t* worker, const void* address, size_t le
 
 weft_status_t weft_endpoint_close(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion) {
   WEFT_REQUIRE(endpoint);
+  if (impl(endpoint).worker().context().is_inherited()) return WEFT_OK;
   WEFT_CHECK(check_flags(flags, WEFT_CLOSE_FORCE));
   WEFT_CHECK(check_completion(completion));
   return locked(impl(endpoint).worker(), [&] { return impl(endpoint).close(flags == WEFT_CLOSE_FORCE, completion); });
@@ -115,7 +116,7 @@ weft_status_t weft_rkey_from_key(weft_endpoint_t* endpoint, uint64_t key, weft_r
 }
 
 weft_status_t weft_rkey_release(weft_rkey_t* rkey) {
-  if (rkey == nullptr) return WEFT_OK;
+  if (rkey == nullptr || impl(rkey).endpoint.worker().context().is_inherited()) return WEFT_OK;
   Worker& worker = impl(rkey).endpoint.worker();
   const Worker::Call call(worker);
   worker.destroy_key(impl(rkey));

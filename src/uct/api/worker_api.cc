@@ -21,7 +21,7 @@ weft_status_t weft_worker_create(weft_context_t* context, const weft_worker_para
 }
 
 weft_status_t weft_worker_destroy(weft_worker_t* worker) {
-  if (worker == nullptr) return WEFT_OK;
+  if (worker == nullptr || impl(worker).context().is_inherited()) return WEFT_OK;
   if (impl(worker).is_progressing()) {
     return refuse(__func__,
                   fail(Status::kInvalid, "a worker cannot be destroyed from its own callback, nor while one runs"));
@@ -164,9 +164,9 @@ weft_status_t weft_interface_counters(weft_interface_t* iface, weft_counters_t* 
     const Counters total = worker.counters(impl(iface));
     return write_attr(counters, {.size = 0,
                                  .am_sent = total.sent.count,
-                                 .am_sent_bytes = total.sent.bytes,
+                                 .am_sent_bytes = total.sent.payload_bytes(),
                                  .am_received = total.received.count,
-                                 .am_received_bytes = total.received.bytes,
+                                 .am_received_bytes = total.received.payload_bytes(),
                                  .puts = total.puts.count,
                                  .put_bytes = total.puts.bytes,
                                  .gets = total.gets.count,

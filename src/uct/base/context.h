@@ -7,6 +7,7 @@
 
 #include "ucs/async/async_thread.h"
 #include "ucs/config/settings.h"
+#include "ucs/sys/fork.h"
 #include "uct/base/region_table.h"
 #include "uct/base/selection.h"
 #include "uct/base/transport.h"
@@ -25,6 +26,8 @@ class Context : public weft_context {
   [[nodiscard]] const Selection& selection() const { return selection_; }
   [[nodiscard]] std::span<const DeviceInfo> devices() const { return devices_; }
   [[nodiscard]] std::span<const std::unique_ptr<Driver>> drivers() const { return drivers_; }
+  // In a forked child. Whatever it closed there would be closed for the parent too.
+  [[nodiscard]] bool is_inherited() const { return !birthplace_.is_this_process(); }
   [[nodiscard]] bool can_bias_locks() const { return can_bias_locks_; }
   RegionTable& regions() { return regions_; }
   ucs::AsyncThread& async_thread() { return async_thread_; }
@@ -36,6 +39,7 @@ class Context : public weft_context {
   void open_driver(const Transport& transport);
   void on_thread_start();
 
+  ucs::Birthplace birthplace_;
   ucs::Settings settings_;
   ucs::Log log_;
   Selection selection_;

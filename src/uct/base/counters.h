@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "uct/base/frames.h"
+
 namespace weft::uct {
 
 struct Tally {
@@ -20,6 +22,13 @@ struct Tally {
   uint64_t bytes = 0;
 };
 
+// Messages keep their cost instead of their bytes, as that is what credit is checked against.
+struct MessageTally : Tally {
+  void add(uint64_t length) { Tally::add(kMessageOverhead + length); }
+  [[nodiscard]] uint64_t cost() const { return bytes; }
+  [[nodiscard]] uint64_t payload_bytes() const { return bytes - kMessageOverhead * count; }
+};
+
 struct Counters {
   void operator+=(const Counters& other) {
     sent += other.sent;
@@ -32,8 +41,8 @@ struct Counters {
     pending += other.pending;
   }
 
-  Tally sent;
-  Tally received;
+  MessageTally sent;
+  MessageTally received;
   Tally puts;
   Tally gets;
   Tally atomics;

@@ -62,9 +62,8 @@ class Endpoint final : public weft_endpoint,
     if (gate_.any(Gate::kForFrames) || !has_credit()) [[unlikely]]
       return Express::kRefused;
     ExpressLane& lane = link_->express_;
-    if (length >= lane.length_limit || !lane.writer.write_few(ExpressLane::kTagBase + id, data, length)) [[unlikely]] {
+    if (!lane.is_open || !lane.writer.write_few(ExpressLane::kTagBase + id, data, length)) [[unlikely]]
       return Express::kRefused;
-    }
     counters_.sent.add(length);
     ucs::light_fence();  // the reader sets the bell, and then runs a heavy fence
     return lane.bell->load(std::memory_order_relaxed) == 0 ? Express::kSent : Express::kMustNotify;
@@ -113,9 +112,12 @@ class Endpoint final : public weft_endpoint,
   [[gnu::always_inline]] void receive(FrameType type, Bytes frame) {
     if (!is_message(type)) [[unlikely]]
       return receive_protocol(type, frame);
-    arrival_.data = frame.data();
-    arrival_.length = frame.size();
-    arrival_.id = unsigned(type);
+    receive_message(unsigned(type), frame);
+  }
+  [[gnu::always_inline]] void receive_message(unsigned id, Bytes data) {
+    arrival_.data = data.data();
+    arrival_.length = data.size();
+    arrival_.id = id;
     deliver(arrival_);
   }
 
@@ -133,16 +135,16 @@ class Endpoint final : public weft_endpoint,
 
   [[gnu::always_inline]] void deliver(const Message& message) {
     const Worker::Handler handler = worker_.handler(message.id);
-    const size_t length = message.length;
+
     if (handler.function == nullptr || gate_.any(Gate::kShut)) [[unlikely]]
       return drop(message);
-    counters_.received.add(length);
+    counters_.received.add(message.length);
     {
       const ucs::BiasedLock::Released released(worker_.lock());
       handler.function(handler.arg, &message);
     }
     if (target_.should_grant(received_cost())) [[unlikely]]
-      review_credit(length);
+      review_credit(message.length);
   }
 
   Status refuse();  // an operation met back-pressure, unless the endpoint has just failed
@@ -169,9 +171,7 @@ class Endpoint final : public weft_endpoint,
   [[nodiscard]] const std::optional<Origin>& origin() const { return origin_; }
   [[nodiscard]] Status status() const { return failure_.status(); }
   [[nodiscard]] const Counters& counters() const { return counters_; }
-  [[nodiscard]] uint64_t received_cost() const {
-    return message_cost(counters_.received.count, counters_.received.bytes);
-  }
+  [[nodiscard]] uint64_t received_cost() const { return counters_.received.cost(); }
   Gate& gate() { return gate_; }
   Initiator& initiator() { return initiator_; }
   Target& target() { return target_; }
@@ -188,7 +188,7 @@ class Endpoint final : public weft_endpoint,
     WEFT_TRY(admit(Gate::kForFrames));
     return has_credit() ? Status::kOk : refuse();
   }
-  [[nodiscard]] bool has_credit() const { return message_cost(counters_.sent.count, counters_.sent.bytes) < credit_; }
+  [[nodiscard]] bool has_credit() const { return counters_.sent.cost() < credit_; }
   [[gnu::always_inline]] std::byte* direct(const RemoteKey& key, uint64_t address, size_t length,
                                            uint32_t right) const {
     return gate_.any(Gate::kForNative) ? nullptr : key.native.direct(key.range, address, length, right);
@@ -206,7 +206,13 @@ class Endpoint final : public weft_endpoint,
                           Fill fill);
   Status stream(Operation::Kind kind, Iov iov, FrameType type, Bytes header, unsigned flags,
                 weft_completion_t* completion);
-  Status count(Status status, Tally& tally, size_t length, bool emulated);
+  template <class AnyTally>
+  Status count(Status status, AnyTally& tally, size_t length, bool emulated) {
+    if (failed(status)) return status;
+    tally.add(length);
+    counters_.emulated += emulated ? 1 : 0;
+    return status;
+  }
 
   void receive_protocol(FrameType type, Bytes frame);
   Status dispatch(FrameType type, Bytes frame);

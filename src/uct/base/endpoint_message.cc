@@ -46,13 +46,6 @@ Status Endpoint::stream(Operation::Kind kind, Iov iov, FrameType type, Bytes hea
   return initiator_.stream(std::move(operation), type, header);
 }
 
-Status Endpoint::count(Status status, Tally& tally, size_t length, bool emulated) {
-  if (failed(status)) return status;
-  tally.add(length);
-  counters_.emulated += emulated ? 1 : 0;
-  return status;
-}
-
 void Endpoint::receive_protocol(FrameType type, Bytes frame) {
   if (is_deaf()) return;
   if (const Status status = dispatch(type, frame); failed(status)) refuse_peer(status);
@@ -94,7 +87,7 @@ size_t Endpoint::receive_in_place(FrameType type, size_t length, ucs::Method<siz
 
 void Endpoint::review_credit(size_t last_length) {
   if (gate_.any(Gate::kShut)) return;
-  if (const Status status = target_.review_credit(message_cost(1, last_length)); failed(status)) refuse_peer(status);
+  if (const Status status = target_.review_credit(kMessageOverhead + last_length); failed(status)) refuse_peer(status);
 }
 
 void Endpoint::drop(const Message& message) {

@@ -61,8 +61,8 @@ inline constexpr size_t kSmallestMaxFrame = 512;
 
 inline constexpr size_t kLongestMessage = 4 << 20;
 
-// A message may be sent while the cost of those before it is below the credit.
-constexpr uint64_t message_cost(uint64_t messages, uint64_t bytes) { return 32 * messages + bytes; }
+// A message costs its length plus this, and may be sent while the cost of those before it is below the credit.
+inline constexpr uint64_t kMessageOverhead = 32;
 inline constexpr uint64_t kInitialCredit = 64 << 10;
 
 }  // namespace weft::uct

@@ -30,7 +30,7 @@ struct ExpressLane {
   static constexpr uint32_t kTagBase = 1 << 16;  // a record's tag is this plus the frame's type
 
   ucs::RingWriter writer;
-  size_t length_limit = 0;                      // only shorter frames may take it
+  bool is_open = false;
   const std::atomic<uint64_t>* bell = nullptr;  // while this is not zero, Link::notify must follow each record
 };
 
@@ -128,6 +128,10 @@ class Interface : public weft_interface {
 
   // About twice a second, on the background thread.
   virtual void tick() {}
+
+  // The worker is being destroyed, and its endpoints are closed. False while something that was committed could still
+  // be lost; it is then called again, with the event loop served in between.
+  virtual bool finish_sending() { return true; }
 
   [[nodiscard]] Worker& worker() const { return worker_; }
   [[nodiscard]] const Properties& properties() const { return properties_; }

@@ -1,6 +1,8 @@
 // A worker's life and its progress loop.
 #include "uct/base/worker.h"
 
+#include <poll.h>
+
 #include <algorithm>
 
 #include "ucs/sys/random.h"
@@ -62,17 +64,19 @@ Status Worker::open() {
 Status Worker::open_interfaces() {
   for (const std::unique_ptr<Driver>& driver : context_.drivers())
     WEFT_TRY(driver->open_interfaces(*this, interfaces_));
+  polled_.resize(interfaces_.size() + 1);
   // Best is the least time for a message of middling size.
   std::ranges::stable_sort(interfaces_, {}, [](const std::unique_ptr<Interface>& iface) {
     return iface->properties().latency + 16384 / iface->properties().bandwidth;
   });
-  polled_.reserve(interfaces_.size());
+
   return Status::kOk;
 }
 
 Worker::~Worker() {
   context_.async_thread().detach(async_client_);
   close_endpoints();
+  finish_sending();
   if (!keys_.empty()) log().info("a worker is destroyed with %zu remote keys never released", keys_.count());
   while (!keys_.empty()) key_pool_.destroy(keys_.front());
   while (!endpoints_.empty()) delete &endpoints_.front();
@@ -90,26 +94,40 @@ void Worker::close_endpoints() {
   }
 }
 
+// Sends that reported done must still be delivered. The background thread has let go, so this serves the loop itself.
+void Worker::finish_sending() {
+  using namespace std::chrono_literals;
+  const Time deadline = ucs::after(limits_.close_timeout);
+  for (Duration pause = 50us; !std::ranges::all_of(interfaces_, &Interface::finish_sending);
+       pause = std::min<Duration>(2 * pause, 5ms)) {
+    if (ucs::now() >= deadline) {
+      return log().warn(
+          "a worker is destroyed though a peer has not taken all that it was sent within WEFT_CLOSE_TIMEOUT: the peer "
+          "is not progressing, or cannot be reached");
+    }
+    ucs::wait_for_events(event_loop_.fd(), POLLIN, ucs::after(pause));
+    static_cast<void>(event_loop_.dispatch());
+  }
+}
+
 unsigned Worker::progress() {
   if constexpr (!ucs::kDebugBuild) {
-    if (is_progressing()) return 0;  // without queueing for the lock
+    if (is_progressing()) [[unlikely]]
+      return 0;  // without queueing for the lock
   }
   if constexpr (ucs::kDebugBuild) mode_check_.enter();
   lock_.lock();
   unsigned events = 0;
   if (!is_progressing()) [[likely]] {
     progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
-    for (size_t i = 0; i < polled_.size(); ++i)
-      events += polled_[i]->poll();  // NOLINT(modernize-loop-convert): it may grow
-    if (!due_.empty()) events += due_.dispatch();
-    if (!arbiter_.empty()) events += arbiter_.dispatch();
-    if (!before_leaving_.empty()) run_before_leaving();
+    for (Interface* const* iface = polled_.data(); *iface != nullptr; ++iface) events += (*iface)->poll();
+    if (!due_.empty() || !arbiter_.empty() || !before_leaving_.empty()) [[unlikely]]
+      events += run_queues();
     progressing_.store(0, std::memory_order_relaxed);
     sleepers_.after_progress(events);
   }
   if (events == 0) {
     lock_.unlock_idle();
-
   } else {
     lock_.unlock();
   }
@@ -117,15 +135,23 @@ unsigned Worker::progress() {
   return events;
 }
 
-void Worker::run_before_leaving() { before_leaving_.dispatch(); }
+unsigned Worker::run_queues() {
+  unsigned events = due_.empty() ? 0 : due_.dispatch();
+  if (!arbiter_.empty()) events += arbiter_.dispatch();
+  if (!before_leaving_.empty()) before_leaving_.dispatch();
+  return events;
+}
 
 void Worker::start_polling(Interface& iface) {
-  if (std::ranges::find(polled_, &iface) == polled_.end()) polled_.push_back(&iface);
+  if (std::ranges::find(polled_, &iface) != polled_.end()) return;
+
+  *std::ranges::find(polled_, nullptr) = &iface;
 }
 
 bool Worker::arm_interfaces() {
-  run_before_leaving();
-  return due_.empty() && !arbiter_.has_untried() && std::ranges::all_of(polled_, &Interface::arm);
+  before_leaving_.dispatch();
+  return due_.empty() && !arbiter_.has_untried() &&
+         std::ranges::all_of(polled_, [](Interface* iface) { return iface == nullptr || iface->arm(); });
 }
 
 void Worker::signal() {

@@ -88,7 +88,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   }
   // Runs the callback at the end of the next progress call, or before a sleep. That does not count as a happening.
   void before_leaving(ucs::Callback& callback) { before_leaving_.add(callback); }
-  void start_polling(Interface& iface);  // until then, its poll and arm are not called
+  void start_polling(Interface& iface);  // once it has a link; until then, its poll and arm are not called
   void note_handshake();                 // the background thread has learnt something that Link::attach was waiting for
   ucs::EventLoop& event_loop() { return event_loop_; }
   [[nodiscard]] const ucs::PollSet& sleep_set() const { return sleepers_.descriptors(); }
@@ -129,12 +129,13 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   Status open_interfaces();
   void close_endpoints();
   void tick();
-  [[gnu::noinline]] void run_before_leaving();
+  [[gnu::noinline]] unsigned run_queues();
+  void finish_sending();
   void on_signal() {}
 
   ucs::BiasedLock lock_;
   std::atomic<uintptr_t> progressing_ = 0;  // the thread that is
-  std::vector<Interface*> polled_;
+  std::vector<Interface*> polled_;          // then nulls; it never moves, as one may join while a callback runs
   ucs::CallbackQueue due_;
   ucs::Arbiter arbiter_;
   ucs::CallbackQueue before_leaving_;

@@ -2,6 +2,7 @@
 #include "uct/shm/interface.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace weft::uct::shm {
 namespace {
@@ -17,12 +18,20 @@ constexpr unsigned kPollsPerReview = 1 << 17;
 
 }  // namespace
 
+// One busy peer and nothing else is the case that sets the latency. It needs no stack frame, and nothing after the
+// handler.
 unsigned ShmInterface::poll() {
+  const bool is_plain =
+      polled_.size() == 1 && waiting_.empty() && inbox().doorbell.load(std::memory_order_relaxed) == 0;
+  if (!is_plain) [[unlikely]]
+    return poll_all();
+  return polled_[0]->has_input() ? polled_[0]->drain() : 0;
+}
+
+unsigned ShmInterface::poll_all() {
   unsigned events = 0;
   for (ShmLink* link : polled_) {
-    if (!link->has_input()) continue;
-    link->heat = kHeatToPoll;
-    events += link->drain();
+    if (link->has_input()) events += link->drain();
   }
   if (inbox().doorbell.load(std::memory_order_relaxed) != 0) events += answer_doorbell();
   if (!waiting_.empty()) events += resume_waiting();
@@ -56,10 +65,9 @@ void ShmInterface::stop_polling(bool all) {
   polls_to_review_ = kPollsPerReview;
   auto first_cold = polled_.begin();
   if (!all) {
-    first_cold = std::partition(polled_.begin(), polled_.end(), [](const ShmLink* link) { return link->heat != 0; });
+    first_cold = std::partition(polled_.begin(), polled_.end(), std::mem_fn(&ShmLink::has_moved));
     if (first_cold == polled_.begin() && !polled_.empty() && options().hot_peers > 1)
       ++first_cold;  // one is as cheap as none
-    for (ShmLink* link : polled_) link->heat = 0;
   }
   const std::span cold(first_cold, polled_.end());
   if (cold.empty()) return;
@@ -86,6 +94,7 @@ bool ShmInterface::arm() {
 }
 
 void ShmInterface::add_receiver(ShmLink& link) {
+  worker().start_polling(*this);
   bucket_of(link).push_back(link);
   ring_own_bell(link);
   worker().sleepers().wake();
@@ -98,6 +107,7 @@ void ShmInterface::remove_receiver(ShmLink& link) {
 
 void ShmInterface::add_waiting(ShmLink& link) {
   if (List<ShmLink, Waiting>::is_linked(link)) return;
+  worker().start_polling(*this);
   waiting_.push_back(link);
   worker().sleepers().wake();  // a thread that is already asleep has not asked this peer to wake it
 }

@@ -77,6 +77,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   Status listen_on(const std::string& name);
   void on_connection(ucs::Descriptor* socket, Status status);
 
+  [[gnu::noinline]] unsigned poll_all();
   unsigned answer_doorbell();
   unsigned resume_waiting();
   void stop_polling(bool all);

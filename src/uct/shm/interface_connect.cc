@@ -54,7 +54,6 @@ ShmInterface::ShmInterface(Worker& worker, Commons& commons, ucs::SharedSegment 
       bulk_pool_({"shm bulk buffers", kMaxFrame, ucs::kCacheLine, kFirstBulkBuffers, options().bulk_buffers},
                  worker.log(), *this) {
   polled_.reserve(options().hot_peers);
-  worker.start_polling(*this);
 }
 
 Result<std::unique_ptr<Interface>> ShmInterface::create(Worker& worker, Commons& commons) {

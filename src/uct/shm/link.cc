@@ -16,7 +16,7 @@ constexpr unsigned kBulkWeight = 16;
 // ---- Sending
 
 bool ShmLink::send(FrameType type, Bytes frame, bool more) {
-  if (frame.size() >= express_.length_limit || !express_.writer.has_room(frame.size())) [[unlikely]]
+  if (frame.size() >= send_inline_below_ || !express_.writer.has_room(frame.size())) [[unlikely]]
     return Link::send(type, frame, more);
   ucs::copy_bytes(express_.writer.room(), frame.data(), frame.size());
   publish(kInline | uint32_t(type), frame.size());
@@ -24,19 +24,19 @@ bool ShmLink::send(FrameType type, Bytes frame, bool more) {
 }
 
 std::byte* ShmLink::reserve(size_t length) {
-  if (length >= express_.length_limit || !express_.writer.has_room(length)) [[unlikely]]
+  if (length >= send_inline_below_ || !express_.writer.has_room(length)) [[unlikely]]
     return reserve_slowly(length);
   reserved_bulk_ = nullptr;
   return express_.writer.room();
 }
 
 std::byte* ShmLink::reserve_slowly(size_t length) {
-  if (express_.length_limit == 0 && !open()) {
+  if (send_inline_below_ == 0 && !open()) {
     full_ = true;  // until on_sent
     return nullptr;
   }
   reserved_bulk_ = nullptr;
-  const bool is_inline = length < express_.length_limit;
+  const bool is_inline = length < send_inline_below_;
   std::byte* room = express_.writer.reserve(is_inline ? length : sizeof(BulkRecord));
   if (room == nullptr) {
     credit_seen_ = express_.writer.last_seen();
@@ -124,27 +124,44 @@ void ShmLink::on_buffer_free() {
 // ---- Receiving
 
 unsigned ShmLink::drain() {
+  if (endpoint_ == nullptr) [[unlikely]]
+    return 0;
+  Endpoint& endpoint = *endpoint_;  // if a handler closes it, it stays for this round, and drops further messages
   unsigned count = 0;
-  for (unsigned weight = 0; weight < kBatch && endpoint_ != nullptr; ++weight, ++count) {
+  for (; count < kBatch; ++count) {
     const ucs::RingReader::Record record = reader_.peek();
-    if (!record) break;
-    bool frees_buffer = false;
-    if (record.tag >> 16 == kInline >> 16 && record.length <= max_inline_) [[likely]] {
-      endpoint_->receive(FrameType(uint16_t(record.tag)), reader_.payload(record));
-    } else if (receive_indirect(record)) {
-      frees_buffer = true;
-      weight += kBulkWeight;
+    const uint32_t id = record.tag - kInline;
+    if (id < WEFT_HANDLER_COUNT && record.length <= max_inline_) [[likely]] {
+      endpoint.receive_message(id, reader_.payload(record));
+      if (reader_.pop(record)) [[unlikely]]
+        give_credit();
+    } else if (record && receive_other(record)) {
+      count += record.tag >= kBulk ? kBulkWeight : 0;
     } else {
-      control_.end(fail(Status::kProtocol, "its ring holds a damaged record"));
-      if (endpoint_ != nullptr) endpoint_->on_failure(Status::kProtocol);
       break;
-    }
-    if (reader_.pop(record) || frees_buffer) [[unlikely]] {
-      reader_.publish();
-      wake_writer();
     }
   }
   return count;
+}
+
+// False if nothing more can be received.
+bool ShmLink::receive_other(ucs::RingReader::Record record) {
+  if (endpoint_ == nullptr) return false;
+  const bool is_inline = record.tag >> 16 == kInline >> 16 && record.length <= max_inline_;
+  if (is_inline) {
+    endpoint_->receive(FrameType(uint16_t(record.tag)), reader_.payload(record));
+  } else if (!receive_indirect(record)) {
+    control_.end(fail(Status::kProtocol, "its ring holds a damaged record"));
+    endpoint_->on_failure(fail(Status::kProtocol, "its ring holds a damaged record"));
+    return false;
+  }
+  if (reader_.pop(record) || !is_inline) give_credit();  // a bulk buffer goes back at once
+  return true;
+}
+
+void ShmLink::give_credit() {
+  reader_.publish();
+  wake_writer();
 }
 
 // False if the record makes no sense.

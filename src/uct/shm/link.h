@@ -51,9 +51,12 @@ class ShmLink final : public Link,
 
   // ---- For the interface.
 
-  [[nodiscard]] bool has_input() const { return endpoint_ != nullptr && bool(reader_.peek()); }
+  [[nodiscard]] bool has_input() const { return bool(reader_.peek()) && endpoint_ != nullptr; }
 
-  // Receives a batch of records, and returns how many. It may run handlers.
+  // Whether it has received anything since this was last asked.
+  bool has_moved() { return std::exchange(reviewed_position_, reader_.position()) != reader_.position(); }
+
+  // Receives a batch of records, and returns about how many. It may run handlers.
   unsigned drain();
 
   // The writer rings from the time that it sees this, which takes a heavy fence to be sure of.
@@ -89,7 +92,9 @@ class ShmLink final : public Link,
   std::byte* reserve_slowly(size_t length);
   std::byte* reserve_bulk();
   std::byte* block();
+  [[gnu::noinline]] bool receive_other(ucs::RingReader::Record record);
   bool receive_indirect(ucs::RingReader::Record record);
+  [[gnu::noinline]] void give_credit();
   void wake_writer();
 
   Status on_packet(Control::Kind kind, ByteReader body, std::span<ucs::Descriptor> descriptors) override;
@@ -112,6 +117,7 @@ class ShmLink final : public Link,
   void help();
 
   Lane* out_ = nullptr;
+  size_t send_inline_below_ = 0;  // zero until it may send
   std::byte* reserved_bulk_ = nullptr;
   ucs::RingReader reader_;
   size_t max_inline_ = 0;
@@ -124,6 +130,7 @@ class ShmLink final : public Link,
   bool accepted_ = false;
   uint64_t bell_;
   ucs::Mapping channel_;
+  uint64_t reviewed_position_ = 0;
 
   bool full_ = false;
   bool watches_credit_ = false;

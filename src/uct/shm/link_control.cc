@@ -49,8 +49,9 @@ bool ShmLink::open() noexcept {
     }
   }
   // A frame that reports done must not depend on a packet that is still here.
-  if (channel_.size() != 0 && !control_.is_sending()) express_.length_limit = max_inline_ + 1;
-  return express_.length_limit != 0;
+  if (channel_.size() != 0 && !control_.is_sending()) send_inline_below_ = max_inline_ + 1;
+  express_.is_open = send_inline_below_ > ucs::kFewBytes;
+  return send_inline_below_ != 0;
 }
 
 Status ShmLink::send_open() {

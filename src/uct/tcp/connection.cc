@@ -81,6 +81,7 @@ void Connection::establish(ucs::Descriptor socket, size_t device) {
   device_ = device;
   if (const Status status = engine_.add_socket(*this, socket); failed(status)) return end(status);
   socket_ = std::move(socket);
+  socket_.keep_from_children();
   write();
 }
 

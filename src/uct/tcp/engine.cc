@@ -1,8 +1,6 @@
 // Polls a worker's sockets, and finds or makes the connection to a peer.
 #include "uct/tcp/engine.h"
 
-#include <poll.h>
-
 #include <algorithm>
 
 namespace weft::uct::tcp {
@@ -41,27 +39,14 @@ Status Engine::open() {
 }
 
 Engine::~Engine() {
-  linger();
   doorman_.reset();
   while (!connections_.empty()) delete &connections_.front();
 }
 
-// Sends that reported done must still be delivered. The background thread has let go, so this serves the loop itself.
-void Engine::linger() {
-  const Time deadline = ucs::after(worker_.limits().close_timeout);
-  for (Duration pause = 50us;; pause = std::min<Duration>(2 * pause, 5ms)) {
-    size_t unfinished = 0;
-    for (Connection& connection : connections_) unfinished += connection.say_goodbye() ? 0 : 1;
-    if (unfinished == 0) return;
-    if (ucs::now() >= deadline) {
-      return worker_.log().warn(
-          "a worker is destroyed though %zu peers have not taken all that it sent them within "
-          "WEFT_CLOSE_TIMEOUT: they are not progressing, or cannot be reached",
-          unfinished);
-    }
-    ucs::wait_for_events(worker_.event_loop().fd(), POLLIN, ucs::after(pause));
-    static_cast<void>(worker_.event_loop().dispatch());
-  }
+bool Engine::finish_sending() {
+  bool finished = true;
+  for (Connection& connection : connections_) finished = connection.say_goodbye() && finished;
+  return finished;
 }
 
 // ---- Connections

@@ -33,6 +33,7 @@ class Engine {
     has_slept_ = true;
   }
   void tick();
+  bool finish_sending();
 
   // ---- For its connections.
 
@@ -72,7 +73,6 @@ class Engine {
   void rescue();
   void on_greeted(ucs::Descriptor* socket, size_t device, const Identity* peer);
   Connection& add_connection(const Identity& peer, size_t device);
-  void linger();
 
   uint64_t round_ = 1;
   size_t sockets_ = 0;

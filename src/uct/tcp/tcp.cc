@@ -26,6 +26,7 @@ class TcpInterface final : public Interface {
     engine_->arm();
     return true;
   }
+  bool finish_sending() override { return device_ != 0 || engine_->finish_sending(); }
   void tick() override {
     if (device_ == 0) engine_->tick();
   }

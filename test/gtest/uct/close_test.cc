@@ -228,6 +228,7 @@ TEST_P(EveryPathBetweenProcesses, AStalledOperationIsLoggedThoughTheCallerIsAway
 
 TEST_P(EveryPathBetweenProcesses, DestroyingAWorkerRunsTheCallbacksThatItOwes) {
   set("WEFT_EMULATE=y");
+  set("WEFT_CLOSE_TIMEOUT=600ms");  // over a network, it also waits for the absent peer to take what was sent
   run(
       [](Side& initiator) {
         const Remote remote = attach_to_absent_target(initiator);

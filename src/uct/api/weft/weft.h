@@ -90,8 +90,9 @@ typedef struct weft_context_params {
   const char* const* settings;
 } weft_context_params_t;
 
-/* Reads the settings, finds the devices and starts the background thread. A forked child must leave its parent's
- * contexts alone, and may create its own. */
+/* Reads the settings, finds the devices and starts the background thread. A forked child may create its own.
+ * It must not use its parent's, though destroying, closing or releasing their handles there is harmless, and does
+ * nothing. */
 WEFT_API weft_status_t weft_context_create(const weft_context_params_t* params, weft_context_t** context);
 
 /* Releases the memory handles that are left. Refused while the context has a worker. Null is ignored. */
@@ -144,7 +145,8 @@ WEFT_API weft_status_t weft_worker_create(weft_context_t* context, const weft_wo
                                           weft_worker_t** worker);
 
 /* Closes the worker's endpoints by force, runs the callbacks that are still owed, and frees its remote keys and kept
- * messages. Sends that reported done are still delivered. Null is ignored. From one of the worker's own callbacks it
+ * messages. Sends that reported done are still delivered: over a network, it waits up to WEFT_CLOSE_TIMEOUT for that.
+ * Null is ignored. From one of the worker's own callbacks it
  * is refused with WEFT_ERR_INVALID, and the worker goes on. */
 WEFT_API weft_status_t weft_worker_destroy(weft_worker_t* worker);
 
