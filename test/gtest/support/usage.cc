@@ -68,6 +68,21 @@ std::size_t occurrences(std::string_view text, std::string_view word) {
   return count;
 }
 
+std::string status_of(const std::string& process, const std::string& thread, std::string_view label) {
+  std::ifstream status("/proc/" + process + "/task/" + thread + "/status");
+  std::string word;
+  while (status >> word && word != label) continue;
+  status >> word;
+  return word;
+}
+
+bool is_stopped(pid_t pid) {
+  const std::string process = std::to_string(pid);
+  const std::vector<std::string> threads = names_in("/proc/" + process + "/task");
+  return std::all_of(threads.begin(), threads.end(),
+                     [&](const auto& one) { return status_of(process, one, "State:") == "T"; });
+}
+
 std::string description_of(weft_worker_t* worker) {
   std::string text(kKiB, '\0');
   std::size_t length = text.size();

@@ -1,6 +1,8 @@
 // What a test's process is using, as the kernel and the library tell it.
 #pragma once
 
+#include <sys/types.h>
+
 #include "support/basics.h"
 
 namespace weft::test {
@@ -12,6 +14,10 @@ std::chrono::nanoseconds processor_time();
 std::vector<std::string> names_in(const std::string& directory);
 std::string text_of_file(const std::string& path);
 std::size_t occurrences(std::string_view text, std::string_view word);
+
+// The word after `label` in a thread's status file.
+std::string status_of(const std::string& process, const std::string& thread, std::string_view label);
+bool is_stopped(pid_t pid);
 
 std::string description_of(weft_worker_t* worker);
 

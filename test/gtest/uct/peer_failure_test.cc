@@ -18,11 +18,6 @@ void ignore_messages(Side& side) {
   side.handle(kId, [](const weft_message_t&) {});
 }
 
-void await_stop(pid_t process) {
-  const std::string status = "/proc/" + std::to_string(process) + "/stat";
-  while (occurrences(text_of_file(status), ") T ") == 0) nap(1ms);
-}
-
 // A peer that dies before it has answered cannot be told from one that was never there.
 void expect_gone(weft_status_t status, Where where = {}) {
   if (status != WEFT_ERR_UNREACHABLE) expect_status(status, WEFT_ERR_PEER_LOST, where);
@@ -174,7 +169,7 @@ TEST_P(EveryTransport, APeerKilledBeforeItAnswersTheHandshakeFailsTheEndpoint) {
   run(
       [](Side& survivor) {
         const auto victim = survivor.hear<pid_t>();
-        await_stop(victim);
+        survivor.until([&] { return is_stopped(victim); });
         const Link link = survivor.connect();
         Tracker sent;
         survivor.start(sent, [&](auto* done) { return link.try_send(kZcopy, {}, kId, WEFT_REMOTE_COMPLETE, done); });
@@ -247,7 +242,7 @@ TEST_P(EveryTransport, StoppedPeersAreNotDeadEvenPastTheKeepaliveTimeout) {
         expect_zeroes(swamped.get(kShort, 8));
         hub.barrier();
         const pid_t stopped[] = {hub.hear<pid_t>(1), hub.hear<pid_t>(2)};
-        for (const pid_t process : stopped) await_stop(process);
+        for (const pid_t process : stopped) hub.until([&] { return is_stopped(process); });
         const Bytes data = pattern(kLength, 2);
         Tracker put;
         hub.start(put, [&](auto* done) { return swamped.try_put(kZcopy, data, 0, WEFT_REMOTE_COMPLETE, done); });

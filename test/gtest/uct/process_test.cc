@@ -11,36 +11,13 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <fstream>
-#include <set>
 
 #include "support/harness.h"
+#include "support/usage.h"
 
 namespace weft::test {
 namespace {
-
-std::set<std::string> entries_of(const std::string& directory) {
-  std::set<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(directory)) names.insert(entry.path().filename());
-  return names;
-}
-
-// The word after `label` in a thread's status file.
-std::string status_of(const std::string& process, const std::string& thread, std::string_view label) {
-  std::ifstream status("/proc/" + process + "/task/" + thread + "/status");
-  std::string word;
-  while (status >> word && word != label) continue;
-  status >> word;
-  return word;
-}
-
-bool is_stopped(pid_t pid) {
-  const std::string process = std::to_string(pid);
-  const std::set<std::string> threads = entries_of("/proc/" + process + "/task");
-  return std::all_of(threads.begin(), threads.end(),
-                     [&](const auto& one) { return status_of(process, one, "State:") == "T"; });
-}
 
 std::vector<void*> signal_handlers() {
   std::vector<void*> handlers;
@@ -144,13 +121,13 @@ TEST(Process, LoadingUsingAndUnloadingWeftLeavesSignalHandlersAndLibcAlone) {
 TEST(Process, TheBackgroundThreadTakesNoSignal) {
   run_process([] {
     use_a_new_context("sm");  // A sanitizer starts its own thread along with the first.
-    const std::set<std::string> earlier = entries_of("/proc/self/task");
+    const std::vector<std::string> earlier = names_in("/proc/self/task");
     weft_context_t* context = nullptr;
     expect_ok(weft_context_create(nullptr, &context));
     nap(10ms);  // A thread starts with all signals blocked, whatever it goes on to choose.
     int new_threads = 0;
-    for (const std::string& thread : entries_of("/proc/self/task")) {
-      if (earlier.contains(thread)) continue;
+    for (const std::string& thread : names_in("/proc/self/task")) {
+      if (std::binary_search(earlier.begin(), earlier.end(), thread)) continue;
       ++new_threads;
       const std::uint64_t blocked = std::stoull(status_of("self", thread, "SigBlk:"), nullptr, 16);
       for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGALRM, SIGCHLD, SIGUSR1, SIGPROF, SIGRTMAX}) {
@@ -167,9 +144,9 @@ TEST(Process, TheBackgroundThreadTakesNoSignal) {
 
 TEST(Process, ADestroyedContextLeavesNoDescriptorOrSharedMappingAndSaysNothing) {
   run_process([] {
-    const std::set<std::string> descriptors = entries_of("/proc/self/fd");
+    const std::vector<std::string> descriptors = names_in("/proc/self/fd");
     use_a_new_context("sm");
-    EXPECT_TRUE(entries_of("/proc/self/fd") == descriptors);
+    EXPECT_TRUE(names_in("/proc/self/fd") == descriptors);
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) EXPECT_EQ(line.find("memfd:"), std::string::npos) << line;
     EXPECT_EQ(logged_text(), "");

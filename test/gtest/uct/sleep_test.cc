@@ -2,10 +2,10 @@
 #include <poll.h>
 
 #include <csignal>
-#include <ctime>
 #include <thread>
 
 #include "support/harness.h"
+#include "support/usage.h"
 
 namespace weft::test {
 namespace {
@@ -37,12 +37,6 @@ void arm_when_idle(Side& side) {
 // Delays of every length up to some microseconds move a send across each step of its peer's falling asleep.
 void spin_for(std::chrono::nanoseconds time) {
   for (const auto end = Clock::now() + time; Clock::now() < end;) continue;
-}
-
-std::chrono::nanoseconds processor_time() {
-  timespec time = {};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 TEST_P(EveryPathBetweenProcesses, NoWakeUpIsLostBetweenPeersThatSleepForEachMessage) {

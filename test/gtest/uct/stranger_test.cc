@@ -4,8 +4,10 @@
 #include <arpa/inet.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include <cinttypes>
 #include <list>
 #include <optional>
 
@@ -80,15 +82,21 @@ struct Victim {
   std::uint64_t end;
 };
 
-// A plain connection to the port of the test's own worker.
+// A plain connection to the port or the local socket of the test's own worker.
 class Stranger {
  public:
-  explicit Stranger(const Victim& victim) {
+  explicit Stranger(const Victim& victim) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
     sockaddr_in address = {};
     address.sin_family = AF_INET;
     address.sin_port = htons(victim.port);
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     expect_system(connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0);
+  }
+  explicit Stranger(std::uint64_t worker_id) : socket_(socket(AF_UNIX, SOCK_SEQPACKET, 0)) {
+    sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
+    const int length =
+        std::snprintf(&address.sun_path[1], sizeof address.sun_path - 1, "weft-shm-%016" PRIx64, worker_id);
+    expect_system(connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address.sun_family + 1 + length) == 0);
   }
   Stranger(const Stranger&) = delete;
   Stranger& operator=(const Stranger&) = delete;
@@ -130,7 +138,7 @@ class Stranger {
   }
 
  private:
-  int socket_ = socket(AF_INET, SOCK_STREAM, 0);
+  int socket_;
 };
 
 Hello hello_to_partner(const Side& side) {
@@ -301,6 +309,31 @@ TEST_F(Tcp, ABadKeyRangeOrLengthIsRefusedAndTouchesNothing) {
     expect_refused(WEFT_ERR_PROTOCOL, flood);
     side.barrier();
   });
+}
+
+TEST_F(Api, AStrangerOnTheLocalSocketIsDroppedAndToldWhy) {
+  set_for(0, "WEFT_CONNECT_TIMEOUT=1s");
+  run([](Side& victim) { victim.echo(); },
+      [](Side& side) {
+        const Stranger silent(side.worker_id());
+        const Link link = side.connect_counting_replies();
+        const auto answer_to = [&](View packet) {
+          const Stranger stranger(side.worker_id());
+          stranger.write(packet);
+          expect_echo(side, link);
+          return stranger.last_words();
+        };
+        constexpr std::uint16_t kLocalHello[] = {1, 0};  // The version and the kind.
+        Hello hello = hello_to_partner(side);
+        hello.target.token[0] ^= 1;
+        expect_words(answer_to(Bytes() + bytes_of(kLocalHello) + bytes_of(hello.target) + bytes_of(hello.sender.id)),
+                     {"show", "token"});
+        expect_words(answer_to(bytes_of(kLocalHello)), {"show", "token"});
+        expect_words(answer_to(pattern(100, 1)), {"version"});
+        expect_words(answer_to(pattern(64 * kKiB, 1)), {"longer"});
+        expect_words(silent.last_words(), {"WEFT_CONNECT_TIMEOUT"});
+        expect_echo(side, link);
+      });
 }
 
 }  // namespace
