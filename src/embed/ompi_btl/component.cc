@@ -32,9 +32,9 @@ mca_btl_base_module_t default_module() {
   module.btl_latency = 1;
   module.btl_bandwidth = 100'000;
   module.btl_flags = MCA_BTL_FLAGS_SEND;
-  module.btl_eager_limit = 16 * 1024;
-  module.btl_rndv_eager_limit = 16 * 1024;
-  module.btl_max_send_size = 16 * 1024;
+  module.btl_eager_limit = 32 * 1024;
+  module.btl_rndv_eager_limit = 32 * 1024;
+  module.btl_max_send_size = 32 * 1024;
 
   module.btl_add_procs = add_procs;
   module.btl_del_procs = del_procs;
@@ -62,9 +62,12 @@ int register_parameters() {
                      "Whether each rank prints, in MPI_Finalize, what each of Weft's interfaces carried");
   register_parameter("yield", MCA_BASE_VAR_TYPE_BOOL, &parameters.yield,
                      "Whether a rank that waits for more than a few microseconds offers its core to others");
-  register_parameter("min_get_size", MCA_BASE_VAR_TYPE_SIZE_T, &parameters.min_get_size,
-                     "Size (in bytes) from which the receiver of a message above the eager limit gets it from the "
-                     "sender's memory; below it, the message is sent in fragments");
+  register_parameter("shm_get_size", MCA_BASE_VAR_TYPE_SIZE_T, &parameters.shm_get_size,
+                     "Size (in bytes) from which a receiver on shared memory gets a long message by itself, so that "
+                     "the sender can compute meanwhile. Below it, the sender sends fragments, which is faster");
+  register_parameter("short_size", MCA_BASE_VAR_TYPE_SIZE_T, &parameters.short_size,
+                     "Size (in bytes) below which a put or get takes Weft's short path. On shared memory that is "
+                     "faster, but waits for the target to call MPI");
   return mca_btl_base_param_register(&mca_btl_weft_component.btl_version, &btl_module);
 }
 

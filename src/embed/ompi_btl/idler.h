@@ -2,16 +2,19 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace weft::btl {
 
 // Open MPI yields only if its launcher knows that ranks share cores; otherwise each message waits for a scheduler
-// tick. The time that a yield takes tells who else wants the core:
-//   very short   nobody: spin long, so that a yield seldom delays a message;
-//   short        another rank that polls and yields too: it may be the one that we wait for, so spin little;
-//   long         somebody who keeps it for a time slice: spin long, as a reply from another core comes far sooner.
+// tick. Here, what comes of one yield decides how long to spin before the next:
+//   nobody took the core       spin longer, so that a yield seldom delays a message;
+//   it soon came back          another rank polls here, perhaps the one that we wait for: spin little;
+//   it was gone for long       somebody computes here: spin longer, as a reply from another core comes far sooner.
 // Sleeping is no option, since Open MPI also waits for things that Weft cannot see, such as a lock in shared memory.
 class Idler {
  public:
@@ -19,26 +22,29 @@ class Idler {
     if (found_work) {
       idle_polls_ = 0;
     } else if (++idle_polls_ >= patience_) {
-      yield();
+      patience_ = yield_came_back_soon() ? kLeastPatience : std::min(patience_ * 4, kMostPatience);
+      idle_polls_ = 0;
     }
   }
 
  private:
-  static constexpr unsigned kLongSpin = 256;
-  static constexpr unsigned kShortSpin = 8;
-  static constexpr std::chrono::nanoseconds kTwoSwitches{1000};
+  // In polls, which take some 10 ns each.
+  static constexpr unsigned kLeastPatience = 8;
+  static constexpr unsigned kMostPatience = 2048;
   static constexpr std::chrono::microseconds kTimeSlice{500};
 
-  void yield() {
+  [[gnu::noinline]] bool yield_came_back_soon() {
     const auto start = std::chrono::steady_clock::now();
     sched_yield();
     const auto away = std::chrono::steady_clock::now() - start;
-    patience_ = away > kTwoSwitches && away < kTimeSlice ? kShortSpin : kLongSpin;
-    idle_polls_ = 0;
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return std::exchange(switches_, usage.ru_nivcsw) != usage.ru_nivcsw && away < kTimeSlice;
   }
 
   unsigned idle_polls_ = 0;
-  unsigned patience_ = kLongSpin;
+  unsigned patience_ = kMostPatience;
+  long switches_ = 0;
 };
 
 }  // namespace weft::btl

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
-#include <weft/weft.hpp>
+#include <utility>
 
 #include "peer.h"
 #include "registration.h"
@@ -17,7 +17,6 @@ struct CachedKey {
   std::uint64_t id = 0;
   const Peer* peer = nullptr;
   weft_rkey_t* rkey = nullptr;
-  std::uint32_t native = 0;  // WEFT_OP_ bits.
   std::uint32_t users = 0;
 };
 
@@ -48,12 +47,10 @@ class KeyCache {
   static CachedKey unpack(Peer& peer, const Handle* handle, std::uint64_t id) {
     const std::byte* packed = reinterpret_cast<const std::byte*>(handle) + offsetof(Handle, packed_key);
     weft_rkey_t* rkey = nullptr;
-    auto attr = sized<weft_rkey_attr_t>();
-    if (weft_rkey_unpack(peer.endpoint(), packed, WEFT_PACKED_KEY_MAX, &rkey) != WEFT_OK ||
-        weft_rkey_query(rkey, &attr) != WEFT_OK) {
+    if (weft_rkey_unpack(peer.path().endpoint, packed, WEFT_PACKED_KEY_MAX, &rkey) != WEFT_OK) {
       peer.fail("cannot use a memory key of");
     }
-    return {id, &peer, rkey, attr.native, 0};
+    return {id, &peer, rkey, 0};
   }
 
   std::array<CachedKey, 256> slots_{};

@@ -6,7 +6,6 @@
 #include <array>
 #include <cstring>
 #include <memory>
-#include <span>
 
 #include "mutex.h"
 #include "operation.h"
@@ -54,7 +53,7 @@ class Fragment : public mca_btl_base_descriptor_t, public Operation<Fragment> {
   bool send(Peer& peer, mca_btl_base_tag_t tag) {
     peer_ = &peer;
     tag_ = tag;
-    const weft_status_t status = attempt_or_queue(peer.endpoint());
+    const weft_status_t status = attempt_or_queue(peer.path().endpoint);
     if (status == WEFT_IN_PROGRESS) return false;
     check_sent(peer, status);
     retire((des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
@@ -63,10 +62,11 @@ class Fragment : public mca_btl_base_descriptor_t, public Operation<Fragment> {
 
   weft_status_t attempt() {
     const std::size_t length = segments_[0].seg_len + segments_[1].seg_len;
-    if (length <= peer_->max_bcopy()) return weft_am_bcopy(peer_->endpoint(), tag_, pack, this, length, 0);
+    const Path& path = peer_->path();
+    if (length <= path.max_bcopy) return weft_am_bcopy(path.endpoint, tag_, pack, this, length, 0);
     const std::array<weft_iov_t, 2> pieces{{{segments_[0].seg_addr.pval, segments_[0].seg_len, nullptr},
                                             {segments_[1].seg_addr.pval, segments_[1].seg_len, nullptr}}};
-    return weft_am_zcopy(peer_->endpoint(), tag_, pieces.data(), des_segment_count, 0, completion());
+    return weft_am_zcopy(path.endpoint, tag_, pieces.data(), des_segment_count, 0, completion());
   }
 
   void finish(weft_status_t status) {
@@ -138,22 +138,51 @@ void Fragment::give_back() {
   fragments.give_back(this);
 }
 
-// The arguments of send_immediate, for its pack callback.
+// Most headers and many payloads are one or two words, for which a call to memcpy costs more than the copy.
+inline void copy_bytes(void* to, const void* from, std::size_t size) {
+  constexpr std::size_t kWord = 8;
+  if (size < kWord || size > 2 * kWord) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  std::memcpy(to, from, kWord);
+  std::memcpy(static_cast<std::byte*>(to) + size - kWord, static_cast<const std::byte*>(from) + size - kWord, kWord);
+}
+
+// The arguments of send_immediate.
 struct Immediate {
   const void* header;
   std::size_t header_size;
+  std::size_t payload_size;
   opal_convertor_t* convertor;  // Not even initialised if there is no payload.
 
+  [[nodiscard]] std::size_t length() const { return header_size + payload_size; }
+  [[nodiscard]] bool is_contiguous() const { return payload_size == 0 || opal_convertor_need_buffers(convertor) == 0; }
+
+  void copy_to(std::byte* destination) const {
+    copy_bytes(destination, header, header_size);
+    if (payload_size > 0) copy_bytes(destination + header_size, next_byte(convertor), payload_size);
+  }
+
   static std::size_t pack(void* arg, void* destination, std::size_t length) {
-    const auto& [header, header_size, convertor] = *static_cast<Immediate*>(arg);
-    std::memcpy(destination, header, header_size);
-    if (length == header_size) return length;
-    std::byte* payload = static_cast<std::byte*>(destination) + header_size;
-    if (opal_convertor_need_buffers(convertor) != 0) {
-      return header_size + pack_payload(convertor, payload, length - header_size);
+    const auto& self = *static_cast<Immediate*>(arg);
+    auto* bytes = static_cast<std::byte*>(destination);
+    if (self.is_contiguous()) {
+      self.copy_to(bytes);
+      return length;
     }
-    std::memcpy(payload, next_byte(convertor), length - header_size);
-    return length;
+    copy_bytes(bytes, self.header, self.header_size);
+    return self.header_size + pack_payload(self.convertor, bytes + self.header_size, self.payload_size);
+  }
+
+  weft_status_t send(const Path& path, mca_btl_base_tag_t tag) {
+    // For a few bytes, a second copy costs less than a callback.
+    alignas(32) std::array<std::byte, 32> joined;
+    if (length() <= joined.size() && is_contiguous()) {
+      copy_to(joined.data());
+      return weft_am_short(path.endpoint, tag, joined.data(), length(), 0);
+    }
+    return length() <= path.max_bcopy ? weft_am_bcopy(path.endpoint, tag, pack, this, length(), 0) : WEFT_NO_RESOURCE;
   }
 };
 
@@ -194,18 +223,14 @@ int send_immediate(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* e
                    void* header, std::size_t header_size, std::size_t payload_size, std::uint8_t /*order*/,
                    std::uint32_t flags, mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) {
   Peer& peer = Peer::from(endpoint);
-  weft_endpoint_t* connected = peer.endpoint();
-  const std::size_t length = header_size + payload_size;
-  if (length <= peer.max_bcopy()) {
-    Immediate message{header, header_size, convertor};
-    const weft_status_t status = weft_am_bcopy(connected, tag, Immediate::pack, &message, length, 0);
-    if (status != WEFT_NO_RESOURCE) {
-      check_sent(peer, status);
-      return OPAL_SUCCESS;
-    }
+  Immediate message{header, header_size, payload_size, convertor};
+  const weft_status_t status = message.send(peer.path(), tag);
+  if (status == WEFT_NO_RESOURCE) {
+    if (descriptor != nullptr) *descriptor = Fragment::take(message.length(), flags);
+    return OPAL_ERR_RESOURCE_BUSY;
   }
-  if (descriptor != nullptr) *descriptor = Fragment::take(length, flags);
-  return OPAL_ERR_RESOURCE_BUSY;
+  check_sent(peer, status);
+  return OPAL_SUCCESS;
 }
 
 void on_message(void* /*arg*/, const weft_message_t* message) {

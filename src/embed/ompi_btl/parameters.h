@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace weft::btl {
 
@@ -9,7 +10,8 @@ namespace weft::btl {
 struct Parameters {
   bool print_counters = false;
   bool yield = true;
-  std::size_t min_get_size = 0;
+  std::size_t shm_get_size = SIZE_MAX;
+  std::size_t short_size = 32 * 1024;
 };
 
 inline Parameters parameters;

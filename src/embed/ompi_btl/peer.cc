@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <list>
+#include <string_view>
 #include <unordered_set>
 #include <weft/weft.hpp>
 
@@ -49,26 +50,25 @@ Peer::Peer(const opal_proc_t& process, std::span<const std::byte> address)
   if (weft_address_worker_id(address.data(), address.size(), &worker_id_) != WEFT_OK) fail("cannot use the address of");
 }
 
-weft_endpoint_t* Peer::connect() {
+void Peer::connect() {
   const std::lock_guard lock(peers_mutex);
-  weft_endpoint_t* connected = endpoint_.load(std::memory_order_relaxed);  // the mutex orders it
-  if (connected != nullptr) return connected;
+  if (connected_.load(std::memory_order_relaxed)) return;  // the mutex orders it
 
+  weft_endpoint_t* endpoint = nullptr;
   auto attr = sized<weft_endpoint_attr_t>();
-  if (weft_connect(worker, address_.data(), address_.size(), nullptr, &connected) != WEFT_OK ||
-      weft_endpoint_query(connected, &attr) != WEFT_OK) {
+  auto iface = sized<weft_interface_attr_t>();
+  if (weft_connect(worker, address_.data(), address_.size(), nullptr, &endpoint) != WEFT_OK ||
+      weft_endpoint_query(endpoint, &attr) != WEFT_OK || weft_interface_query(attr.iface, &iface) != WEFT_OK) {
     fail("cannot connect to");
   }
   opal_output_verbose(MCA_BASE_VERBOSE_INFO, opal_btl_base_framework.framework_output, "weft: connected to %s: %s",
                       name_.c_str(), attr.path);
-  max_short_ = attr.max_short;
-  max_bcopy_ = attr.max_bcopy;
-  endpoint_.store(connected, std::memory_order_release);  // pairs with the load in endpoint
-  return connected;
+  path_ = {endpoint, attr.max_short, attr.max_bcopy, std::string_view(iface.transport) == "shm"};
+  connected_.store(true, std::memory_order_release);  // pairs with the load in path
 }
 
 void Peer::close() {
-  if (weft_endpoint_t* connected = endpoint_.exchange(nullptr)) weft_endpoint_close(connected, 0, nullptr);
+  if (connected_.exchange(false)) weft_endpoint_close(path_.endpoint, 0, nullptr);
 }
 
 void Peer::fail(const char* what) const { end_job(std::string(what) + " " + name_, weft_last_error()); }

@@ -17,6 +17,14 @@ struct mca_btl_base_endpoint_t {};  // NOLINT(readability-identifier-naming)
 
 namespace weft::btl {
 
+// An endpoint, with what the data path needs to know of it.
+struct Path {
+  weft_endpoint_t* endpoint = nullptr;
+  std::size_t max_short = 0;
+  std::size_t max_bcopy = 0;
+  bool is_shm = false;
+};
+
 // One rank, which may be this one. It lasts until MPI_Finalize, as canceled operations may still refer to it.
 class Peer : public mca_btl_base_endpoint_t {
  public:
@@ -24,15 +32,11 @@ class Peer : public mca_btl_base_endpoint_t {
   static Peer& from(mca_btl_base_endpoint_t* endpoint) { return *static_cast<Peer*>(endpoint); }
 
   // Connects on first use, so that ranks that never speak cost each other nothing.
-  [[nodiscard]] weft_endpoint_t* endpoint() {
-    weft_endpoint_t* connected = endpoint_.load(std::memory_order_acquire);  // pairs with the store in connect
-    return connected != nullptr ? connected : connect();
+  [[nodiscard]] const Path& path() {
+    if (!connected_.load(std::memory_order_acquire)) connect();  // pairs with the store in connect
+    return path_;
   }
   void close();
-
-  // These two are known once endpoint() has been called.
-  [[nodiscard]] std::size_t max_short() const { return max_short_; }
-  [[nodiscard]] std::size_t max_bcopy() const { return max_bcopy_; }
 
   [[nodiscard]] std::uint64_t worker_id() const { return worker_id_; }
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -43,11 +47,10 @@ class Peer : public mca_btl_base_endpoint_t {
   bool unflushed = false;  // It has had a short put since its last flush. transfer.cc owns and guards this.
 
  private:
-  weft_endpoint_t* connect();
+  void connect();
 
-  std::atomic<weft_endpoint_t*> endpoint_ = nullptr;
-  std::size_t max_short_ = 0;
-  std::size_t max_bcopy_ = 0;
+  std::atomic<bool> connected_ = false;
+  Path path_;
   std::uint64_t worker_id_ = 0;
   std::string name_;
   std::vector<std::byte> address_;

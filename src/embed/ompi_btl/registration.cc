@@ -7,6 +7,7 @@
 #include "failure.h"
 #include "mutex.h"
 #include "parameters.h"
+#include "peer.h"
 #include "pool.h"
 #include "worker.h"
 
@@ -28,6 +29,13 @@ std::uint32_t access_for(std::uint32_t flags) {
   if ((flags & MCA_BTL_REG_FLAG_REMOTE_WRITE) != 0) access |= WEFT_ACCESS_REMOTE_WRITE;
   if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) access |= WEFT_ACCESS_REMOTE_ATOMIC;
   return access;
+}
+
+// Whether this is a message that ob1 offers for a get, and fragments would be faster. Within a node they keep both
+// cores copying, with no system call and no pinning of pages.
+bool is_better_sent(mca_btl_base_endpoint_t* endpoint, std::size_t size, std::uint32_t flags) {
+  return endpoint != MCA_BTL_ENDPOINT_ANY && flags == MCA_BTL_REG_FLAG_REMOTE_READ && size < parameters.shm_get_size &&
+         Peer::from(endpoint).path().is_shm;
 }
 
 // Each rank counts on from its worker's id, which is random.
@@ -58,8 +66,7 @@ void warn_once_of_refusal() {
 
 Handle* register_memory(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint, void* base, std::size_t size,
                         std::uint32_t flags) {
-  const bool offered_for_get = endpoint != MCA_BTL_ENDPOINT_ANY && flags == MCA_BTL_REG_FLAG_REMOTE_READ;
-  if (offered_for_get && size < parameters.min_get_size) return nullptr;
+  if (is_better_sent(endpoint, size, flags)) return nullptr;
 
   Registration* registration = take_registration();
   if (registration == nullptr) return nullptr;

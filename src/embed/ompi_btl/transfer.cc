@@ -11,6 +11,7 @@
 #include "key_cache.h"
 #include "mutex.h"
 #include "operation.h"
+#include "parameters.h"
 #include "pool.h"
 
 namespace weft::btl {
@@ -21,12 +22,6 @@ class Transfer : public Operation<Transfer> {
   weft_status_t attempt();
   void finish(weft_status_t status);
 
-  // A short put wins unless it would take the target's help where a zcopy put does not, as with CMA.
-  [[nodiscard]] bool suits_short_put() const {
-    return request.action == Action::kPut && request.callback == nullptr && request.size <= request.peer->max_short() &&
-           (key->native & (WEFT_OP_PUT_SHORT | WEFT_OP_PUT_ZCOPY)) != WEFT_OP_PUT_ZCOPY;
-  }
-
   Request request{};
   CachedKey* key = nullptr;  // Null for a flush.
   CachedKey overflow_key;
@@ -35,6 +30,18 @@ class Transfer : public Operation<Transfer> {
   Transfer* newer = nullptr;
 
  private:
+  [[nodiscard]] bool is_short() const {
+    return request.size < parameters.short_size && request.size <= request.peer->path().max_short;
+  }
+  [[nodiscard]] bool leaves_flush_for_later() const {
+    return request.action == Action::kPut && request.callback == nullptr && is_short();
+  }
+  [[nodiscard]] weft_iov_t local_piece() const {
+    return {request.local, request.size, memory_of(request.local_handle)};
+  }
+  weft_status_t put(weft_endpoint_t* endpoint);
+  weft_status_t get(weft_endpoint_t* endpoint);
+
   std::uint64_t unwanted_result_ = 0;
 };
 
@@ -117,19 +124,29 @@ class Ledger {
 Ledger ledger;
 
 weft_status_t Transfer::attempt() {
-  weft_endpoint_t* endpoint = request.peer->endpoint();
+  weft_endpoint_t* endpoint = request.peer->path().endpoint;
+  if (request.action == Action::kPut) return put(endpoint);
+  if (request.action == Action::kGet) return get(endpoint);
   if (request.action == Action::kFlush) return weft_endpoint_flush(endpoint, 0, completion());
-  if (request.action == Action::kAtomic) {
-    // Even if nobody wants the result, its arrival is the cheapest proof that the target has been changed.
-    void* result = request.local != nullptr ? request.local : &unwanted_result_;
-    return weft_atomic_fetch(endpoint, &request.atomic, result, request.remote, key->rkey, 0, completion());
+  // Even if nobody wants the result, its arrival is the cheapest proof that the target has been changed.
+  void* result = request.local != nullptr ? request.local : &unwanted_result_;
+  return weft_atomic_fetch(endpoint, &request.atomic, result, request.remote, key->rkey, 0, completion());
+}
+
+weft_status_t Transfer::put(weft_endpoint_t* endpoint) {
+  if (!is_short()) {
+    const weft_iov_t piece = local_piece();
+    return weft_put_zcopy(endpoint, &piece, 1, request.remote, key->rkey, WEFT_REMOTE_COMPLETE, completion());
   }
-  if (suits_short_put()) return weft_put_short(endpoint, request.local, request.size, request.remote, key->rkey, 0);
-  const weft_iov_t piece{request.local, request.size, memory_of(request.local_handle)};
-  if (request.action == Action::kGet) {
-    return weft_get_zcopy(endpoint, &piece, 1, request.remote, key->rkey, 0, completion());
-  }
-  return weft_put_zcopy(endpoint, &piece, 1, request.remote, key->rkey, WEFT_REMOTE_COMPLETE, completion());
+  const weft_status_t status = weft_put_short(endpoint, request.local, request.size, request.remote, key->rkey, 0);
+  return status != WEFT_OK || leaves_flush_for_later() ? status : weft_endpoint_flush(endpoint, 0, completion());
+}
+
+weft_status_t Transfer::get(weft_endpoint_t* endpoint) {
+  if (is_short())
+    return weft_get_short(endpoint, request.local, request.size, request.remote, key->rkey, 0, completion());
+  const weft_iov_t piece = local_piece();
+  return weft_get_zcopy(endpoint, &piece, 1, request.remote, key->rkey, 0, completion());
 }
 
 void Transfer::finish(weft_status_t status) {
@@ -138,7 +155,7 @@ void Transfer::finish(weft_status_t status) {
   } else if (status != WEFT_ERR_CANCELED) {  // Only MPI_Finalize cancels, when nobody waits any more.
     request.peer->fail("cannot reach the memory of");
   }
-  ledger.end(this, status == WEFT_OK && suits_short_put());
+  ledger.end(this, status == WEFT_OK && leaves_flush_for_later());
 }
 
 // osc/rdma retries its puts and gets until they are taken, which keeps a flood in bounded memory. They are the ones
@@ -151,7 +168,7 @@ bool caller_retries(const Request& request) {
 }  // namespace
 
 int start_transfer(const Request& request) {
-  weft_endpoint_t* endpoint = request.peer->endpoint();
+  weft_endpoint_t* endpoint = request.peer->path().endpoint;
   Transfer* transfer = ledger.begin(request);
   if (transfer == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
   const weft_status_t status = caller_retries(request) ? transfer->attempt() : transfer->attempt_or_queue(endpoint);

@@ -18,6 +18,14 @@ void check_start(weft_status_t status) {
   if (status != WEFT_OK) end_job("cannot start", weft_last_error());
 }
 
+// In a plug-in, a thread's own variable takes a call to find, so it is used only where threads can meet.
+Idler& this_threads_idler() {
+  static Idler shared;
+  if (!thread_multiple) return shared;
+  static thread_local Idler own;
+  return own;
+}
+
 }  // namespace
 
 void open_worker(weft_handler_t on_message, weft_error_callback_t on_error) {
@@ -40,10 +48,7 @@ void close_worker() {
 
 int progress() {
   const unsigned events = weft_worker_progress(worker);
-  if (parameters.yield) {
-    static thread_local Idler idler;
-    idler.after_poll(events > 0);
-  }
+  if (parameters.yield) this_threads_idler().after_poll(events > 0);
   return static_cast<int>(events);
 }
 
