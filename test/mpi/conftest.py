@@ -37,6 +37,7 @@ def btl(prefix, make_variable, programs, tmp_path, sanitizer_variables):
 # Each entry runs every test that asks for `mpi`. The values are arguments of Launcher.using.
 SETUPS = {
     "btl-shm": {},
+    "btl-tcp": {"transport": "tcp", "variables": {"WEFT_TLS": "tcp"}},
 }
 
 

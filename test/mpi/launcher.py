@@ -56,6 +56,10 @@ class Job:
     def least(self, name):
         return min(self.counters(name))
 
+    def least_message_bytes(self):
+        """The least that a rank received, whether it was sent the bytes or got them by itself."""
+        return min(map(sum, zip(self.counters("am_received_bytes"), self.counters("get_bytes"))))
+
 
 @dataclass(frozen=True)
 class Launcher:

@@ -16,7 +16,7 @@ def test_hpcc_succeeds_on_4_ranks(mpi):
     assert {"Success=1", "HPL_N=256", "CommWorldProcs=4", "MPIRandomAccess_Errors=0"} <= set(report.splitlines())
     assert "FAILED" not in report
     assert job.least("am_sent") > 1000
-    assert job.least("get_bytes") > 1 << 20
+    assert job.least_message_bytes() > 1 << 20
 
 
 def netpipe(mpi, program, *options):
@@ -31,7 +31,7 @@ def netpipe(mpi, program, *options):
 def test_netpipe_finds_messages_intact(mpi, options):
     job = netpipe(mpi, "NPopenmpi", *options)
     assert job.least("am_received") > 100
-    assert job.least("get_bytes") > 5 << 20
+    assert job.least_message_bytes() > 5 << 20
 
 
 def test_netpipe_finds_one_sided_puts_intact(mpi):

@@ -7,11 +7,11 @@ import pytest
 def test_every_size_and_send_mode_arrives_whole(mpi, ranks):
     job = mpi.check(ranks, "sizes")
     assert job.least("am_sent") > 1600
-    assert job.least("get_bytes") > 4 << 20
+    assert job.least_message_bytes() > 40 << 20
 
 
 def test_layouts_with_gaps_arrive_whole(mpi):
-    assert mpi.check(2, "datatypes").least("am_received_bytes") > 3 * 600_000
+    assert mpi.check(2, "datatypes").least_message_bytes() > 3 * 600_000
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
@@ -22,4 +22,4 @@ def test_floods_of_unexpected_messages_arrive_in_order(mpi, ranks):
 
 
 def test_buffers_that_are_read_only_or_mapped_again_carry_fresh_data(mpi):
-    assert mpi.check(2, "remapped").least("gets") == 300
+    assert mpi.check(2, "remapped").least_message_bytes() > 300 * 160 << 10

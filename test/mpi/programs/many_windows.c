@@ -1,7 +1,7 @@
 /* Puts under way in more regions at once than a rank caches keys for, while regions come and go. */
 #include "window.h"
 
-enum { kWindows = 5, kRegions = 60, kSize = 4096, kSpacing = 3 * kSize, kRounds = 2 };
+enum { kWindows = 5, kRegions = 60, kSize = 16, kSpacing = 3 * 4096, kRounds = 2 };
 
 static size_t seed_of(int round, int window, int region, int origin) {
   return ((round * kWindows + window) * kRegions + region) * ranks + origin;
@@ -22,8 +22,8 @@ int main(void) {
       for (int r = 0; r < kRegions; ++r) MPI_Win_attach(windows[w], targets[w][r], kSize);
       MPI_Win_fence(0, windows[w]);
     }
-    for (int w = 0; w < kWindows; ++w) {
-      for (int r = 0; r < kRegions; ++r) {
+    for (int r = 0; r < kRegions; ++r) {
+      for (int w = 0; w < kWindows; ++w) {
         fill(sources[w][r], kSize, seed_of(round, w, r, rank));
         const MPI_Aint where = theirs + (MPI_Aint)(w * kRegions + r) * kSpacing;
         MPI_Put(sources[w][r], kSize, MPI_BYTE, right, where, kSize, MPI_BYTE, windows[w]);

@@ -1,0 +1,108 @@
+"""What is the BTL's own: selection, parameters, its slower paths, waiting, and failure."""
+
+import re
+
+import pytest
+
+# Every put, get and atomic goes as a message, and nearly every operation meets back-pressure.
+STARVED = {"WEFT_EMULATE": "y", "WEFT_MAX_OUTSTANDING": 2, "WEFT_SHM_BULK_QUOTA": 2, "WEFT_SHM_RING_SIZE": 1024}
+
+# Every long message, put and get is copied by one side alone.
+DIRECT = {"btl_weft_shm_get_size": 0, "btl_weft_short_size": 0}
+
+
+def test_weft_carries_the_traffic_though_no_btl_is_named(btl):
+    job = btl.using(parameters={"btl": None, "osc": None}).check(2, "epochs", "create")
+    assert job.least("am_sent") >= 50
+    assert job.least("puts") >= 50
+
+
+def test_a_rank_reaches_itself_with_no_other_btl(btl):
+    job = btl.using(parameters={"btl": "weft"}, transport="self").check(1, "sizes")
+    assert job.least("am_received") > 1600
+
+
+def test_counters_are_printed_only_on_request(btl):
+    assert "weft" not in btl.using(parameters={"btl_weft_print_counters": None}).check(2, "one_message").output
+
+
+def test_only_ranks_that_speak_are_connected(btl):
+    job = btl.using(parameters={"btl_base_verbose": 40}).check(4, "one_message")
+    assert re.findall(r"weft: connected to rank (\d)", job.output) == ["1"]
+    assert job.counters("am_sent") == [1, 0, 0, 0]
+    assert job.counters("am_received") == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("program", ["sizes", "datatypes", "flood"])
+def test_messages_arrive_through_starved_queues(btl, program):
+    assert max(btl.using(STARVED, {"btl_weft_shm_get_size": 65536}).check(2, program).counters("pending")) > 0
+
+
+@pytest.mark.parametrize("program", ["epochs create", "atomics create", "get_flood", "threads"])
+def test_windows_work_through_starved_queues(btl, program):
+    assert btl.using(STARVED).check(2, *program.split()).counters("emulated")[1] > 0
+
+
+@pytest.mark.parametrize("program", ["sizes", "datatypes", "remapped", "epochs dynamic", "threads"])
+def test_direct_copies_carry_messages_and_windows(btl, program):
+    job = btl.using(parameters=DIRECT).check(2, *program.split())
+    assert job.counters("emulated") == job.counters("atomics")
+    assert job.least("gets") > 0 or program == "datatypes"  # Its long messages fall back to fragments.
+
+
+def test_keys_that_are_in_use_are_not_evicted(btl):
+    assert btl.using({"WEFT_EMULATE": "y"}, DIRECT).check(2, "many_windows").least("puts") == 600
+
+
+@pytest.mark.parametrize("program", ["epochs create", "epochs allocate", "atomics create", "atomics allocate"])
+def test_windows_work_between_nodes(btl, program):
+    """There, Open MPI takes its locks by the BTL's atomics too, its own rank's included."""
+    job = btl.using(ranks_per_node=2).check(4, *program.split())
+    assert min(job.counters("atomics")[1:]) > 0
+    assert job.counters("atomics", "self")[0] > 0
+
+
+def test_long_messages_arrive_by_put(btl):
+    job = btl.using(parameters=DIRECT | {"btl_weft_flags": "send,put"}).check(2, "sizes")
+    assert job.least("put_bytes") > 4 << 20
+
+
+@pytest.mark.parametrize("program", ["sizes", "datatypes"])
+@pytest.mark.parametrize("limit", [128, 1 << 20])
+def test_the_smallest_and_largest_fragments_work(btl, program, limit):
+    job = btl.using(parameters={"btl_weft_eager_limit": limit, "btl_weft_max_send_size": limit}).check(2, program)
+    mean_size = job.least("am_sent_bytes") / job.least("am_sent")
+    assert mean_size < 400 if limit == 128 else mean_size > 10_000
+
+
+def test_a_flush_does_not_wait_for_a_target_that_computes(btl):
+    assert btl.using(parameters=DIRECT).check(2, "absent_target").counters("put_bytes")[0] > 1 << 20
+
+
+def test_ranks_that_share_a_core_hand_it_over(btl):
+    assert btl.using(parameters={"mpi_yield_when_idle": 0}).check(2, "one_core").least("am_received") >= 300
+
+
+def test_a_rank_that_finalizes_early_is_no_error(btl):
+    assert btl.using(parameters={"async_mpi_finalize": 1}).check(2, "early_leaver").least("am_received") == 1
+
+
+@pytest.mark.parametrize("victim", [1, 0], ids=["receiver", "sender"])
+def test_a_killed_rank_ends_the_job_with_wefts_message(btl, victim):
+    # In recovery mode the launcher lets the other rank live, so only Weft can end its wait.
+    job = btl.using(parameters={"orte_enable_recovery": 1}).attempt(2, btl.compile("one_message"), victim)
+    assert re.search(rf"weft: rank {1 - victim} on \S+ (lost|cannot send to) rank {victim} on \S+: \w", job.output)
+    assert "passed" not in job.output
+
+
+@pytest.mark.parametrize("choices, message", [
+    ({"variables": {"WEFT_TLS": "sm,tpc"}}, "WEFT_TLS.*tpc"),
+    ({"variables": {"WEFT_TLS": "%s%n"}}, "WEFT_TLS.*%s%n"),
+    ({"parameters": {"btl_weft_eager_limit": "2m"}}, "btl_weft_eager_limit is 2097152, but must be from 128 to 1048576"),
+    ({"parameters": {"btl_weft_max_send_size": 0}}, "btl_weft_max_send_size is 0, but must be from 128"),
+    ({"variables": {"WEFT_TLS": "self"}}, r"cannot connect to rank 1 on \S+: \w"),
+], ids=["transport", "format", "eager", "fragment", "unreachable"])
+def test_a_bad_setting_ends_the_job_and_is_named(btl, choices, message):
+    job = btl.using(parameters={"btl": None}).using(**choices).attempt(2, btl.compile("one_message"))
+    assert job.status != 0
+    assert re.search(rf"weft: rank \d on .*{message}", job.output)
