@@ -143,7 +143,7 @@ void Connection::end(Status status) {
   parked_ = {};
   writable_.stop();
   if (socket_) {
-    engine_.remove_socket(*this, socket_);
+    engine_.remove_socket(*this);
     shutdown(socket_.get(), SHUT_RDWR);  // closing is not enough while a forked child has a copy
     socket_ = {};
   }

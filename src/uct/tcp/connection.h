@@ -61,6 +61,9 @@ class Connection : public ListNode<Connection> {
   unsigned receive();
   void write();
 
+  // Fails every channel; the cause is in last_error().
+  void end(Status status);
+
   // On the background thread.
   void rescue_output();
   void tick();
@@ -69,6 +72,7 @@ class Connection : public ListNode<Connection> {
   bool say_goodbye();
 
   [[nodiscard]] const Identity& peer() const { return peer_; }
+  [[nodiscard]] int fd() const { return socket_.get(); }
   [[nodiscard]] size_t device() const { return device_; }
   [[nodiscard]] uint64_t serial() const { return serial_; }
   [[nodiscard]] bool has_ended() const { return bool(end_) || write_failed_; }
@@ -83,7 +87,7 @@ class Connection : public ListNode<Connection> {
   void close_channel(Channel& channel);
   Channel* find_channel(ChannelId id);
   Status accept_channel(ChannelId id);
-  void end(Status status);
+
   void reap();
   [[nodiscard]] std::string describe() const;
 
@@ -102,9 +106,9 @@ class Connection : public ListNode<Connection> {
   size_t write_some(std::span<iovec> pieces);
   void after_write();
 
-  size_t read_some(MutableBytes space);
+  [[gnu::always_inline]] inline size_t read_some(MutableBytes space);
   Status explain_hang_up() const;
-  Status read_into_buffer(unsigned& count, size_t& total);
+  [[gnu::always_inline]] inline Status read_into_buffer(unsigned& count, size_t& total);
   Status deliver_input(unsigned& count);
   inline Status deliver(const FrameHeader& header, Bytes payload);
 

@@ -1,4 +1,7 @@
 // Reads frames and delivers them. Nothing that is read is trusted.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cerrno>
 
 #include "uct/tcp/connection.h"
@@ -44,7 +47,8 @@ unsigned Connection::receive() {
 
 // It only notes an error, as the endpoint may be in the middle of receiving.
 size_t Connection::read_some(MutableBytes space) {
-  const ssize_t length = recv(socket_.get(), space.data(), space.size(), 0);
+  const ssize_t length =
+      syscall(SYS_recvfrom, fd(), space.data(), space.size(), 0, nullptr, nullptr);  // as in write_some
   read_was_full_ = length == ssize_t(space.size());
   if (length > 0) return length;
   if (length == 0 || errno != EAGAIN) read_error_ = length == 0 ? ECONNRESET : errno;

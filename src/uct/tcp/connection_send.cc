@@ -3,6 +3,9 @@
 // A system call costs as much as hundreds of small frames. So the first frame after a progress call, or after a pause,
 // is written at once, and those that follow it closely are gathered. They go out when there are enough, at the end of
 // the next progress call, or else from the background thread.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cerrno>
 
 #include "uct/tcp/connection.h"
@@ -154,13 +157,15 @@ size_t Connection::write_data(Channel& channel, FrameType type, Bytes data) {
   return data.size();
 }
 
+// Not through libc's wrappers, which are cancellation points: that costs time, and a cancelled thread would keep the
+// lock.
 size_t Connection::write_some(std::span<iovec> pieces) {
   msghdr message{};
   message.msg_iov = pieces.data();
   message.msg_iovlen = pieces.size();
-  const ssize_t written = pieces.size() == 1
-                              ? ::send(socket_.get(), pieces[0].iov_base, pieces[0].iov_len, MSG_NOSIGNAL)
-                              : sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+  const ssize_t written =
+      pieces.size() == 1 ? syscall(SYS_sendto, fd(), pieces[0].iov_base, pieces[0].iov_len, MSG_NOSIGNAL, nullptr, 0)
+                         : syscall(SYS_sendmsg, fd(), &message, MSG_NOSIGNAL);
   if (written >= 0) return written;
   if (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM) return 0;
   // The end is left to receive(), as what the peer sent before it went comes first.
@@ -174,7 +179,7 @@ void Connection::after_write() {
   written_in_round_ = engine_.round();
   written_at_ = ucs::now();
   const bool blocked = out_begin_ != out_end_ && !write_failed_;
-  if (blocked != std::exchange(blocked_, blocked)) engine_.watch_for_room(*this, socket_, blocked);
+  if (blocked != std::exchange(blocked_, blocked)) engine_.watch_for_room(*this, blocked);
   gathering_ = blocked;
   if (blocked) {
     if (!writable_.active()) engine_.arrange_rescue();

@@ -44,10 +44,7 @@ void Dialer::try_next() {
   if (current_ < candidates_.size()) {
     if (const Status status = begin_attempt(); failed(status)) give_up_attempt(status, true);
   } else if (std::ranges::all_of(candidates_, &Candidate::is_hopeless) || ucs::now() >= deadline_) {
-    std::vector<std::string> outcomes;
-    for (const Candidate& each : candidates_)
-      outcomes.push_back(each.route.address.text(each.route.port) + ": " + each.outcome);
-    handler_(nullptr, 0, fail(verdict_, "cannot connect to the peer (%s)", ucs::join(outcomes, "; ").c_str()));
+    handler_(nullptr, 0, fail(verdict_, "cannot connect to the peer (%s)", outcomes().c_str()));
   } else {
     current_ = 0;
     patience_ = std::min<Duration>(2 * patience_, std::chrono::hours(1));
@@ -79,6 +76,9 @@ void Dialer::on_ready() {
   if (failed(status)) return give_up_attempt(status, status != Status::kPeerClosed);
   watch_.stop();
   timer_.stop();
+  candidates_[current_].outcome = "connected";
+  if (current_ != 0)
+    worker_.log().info("reached worker %016" PRIx64 " only by a later address (%s)", peer_.id, outcomes().c_str());
   handler_(&socket_, candidates_[current_].route.device, Status::kOk);
 }
 
@@ -132,6 +132,13 @@ void Dialer::give_up_attempt(Status status, bool for_good) {
   if (for_good && status != Status::kUnreachable) verdict_ = status;
   ++current_;
   try_next();
+}
+
+std::string Dialer::outcomes() const {
+  std::vector<std::string> lines;
+  for (const Candidate& each : candidates_)
+    lines.push_back(each.route.address.text(each.route.port) + ": " + each.outcome);
+  return ucs::join(lines, "; ");
 }
 
 std::string Dialer::describe() const {

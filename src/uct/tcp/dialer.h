@@ -36,6 +36,7 @@ class Dialer {
   Status advance();
   Status read_answer();
   void on_timeout();
+  [[nodiscard]] std::string outcomes() const;
   void give_up_attempt(Status status, bool for_good);
 
   Worker& worker_;

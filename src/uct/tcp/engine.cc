@@ -12,6 +12,9 @@ using namespace std::chrono_literals;
 constexpr unsigned kPollsWhileHot = 64;
 constexpr unsigned kHotPollsPerEpoll = 8;
 
+// Being in an epoll set slows each packet's arrival, so a socket that is read directly this often in a row leaves it.
+constexpr unsigned kStreakToUnlist = 64;
+
 // After this many polls that found nothing, a caller that spins gets a system call only at intervals, so that idle
 // sockets do not slow its other transports.
 constexpr unsigned kPollsUntilIdle = 4096;
@@ -101,14 +104,17 @@ Status Engine::add_socket(Connection& connection, const ucs::Descriptor& socket)
   return Status::kOk;
 }
 
-void Engine::remove_socket(Connection& connection, const ucs::Descriptor& socket) {
-  sockets_set_.remove(socket.get());
+void Engine::remove_socket(Connection& connection) {
+  sockets_set_.remove(connection.fd());
   --sockets_;
-  if (hot_ == &connection) hot_ = nullptr;
+  if (hot_ != &connection) return;
+  hot_ = nullptr;
+  hot_streak_ = 0;
 }
 
-void Engine::watch_for_room(Connection& connection, const ucs::Descriptor& socket, bool wanted) {
-  sockets_set_.change(socket.get(), wanted ? EPOLLIN | EPOLLOUT : EPOLLIN, &connection);
+void Engine::watch_for_room(Connection& connection, bool wanted) {
+  if (hot_ == &connection) relist_hot();
+  sockets_set_.change(connection.fd(), wanted ? EPOLLIN | EPOLLOUT : EPOLLIN, &connection);
 }
 
 void Engine::tick() {
@@ -117,13 +123,31 @@ void Engine::tick() {
 
 // ---- Polling
 
+void Engine::arm() {
+  polls_to_skip_ = 0;
+  has_slept_ = true;
+  relist_hot();
+}
+
+void Engine::relist_hot() {
+  if (std::exchange(hot_streak_, 0) < kStreakToUnlist) return;
+  if (const Status status = sockets_set_.add(hot_->fd(), EPOLLIN, hot_); failed(status)) hot_->end(status);
+}
+
 unsigned Engine::poll_sockets() {
   unsigned events = 0;
   const bool is_alone = sockets_ == 1;
   const bool reads_hot = hot_ != nullptr && !hot_->is_blocked() && (is_alone || idle_polls_ < kPollsWhileHot);
-  if (reads_hot) events += hot_->receive();
-  if (!reads_hot || (!is_alone && round_ % kHotPollsPerEpoll == 0) || std::exchange(has_slept_, false))
+  if (reads_hot) {
+    events += hot_->receive();
+    const bool counts = events != 0 && hot_ != nullptr && !hot_->is_blocked() && hot_streak_ < kStreakToUnlist;
+    if (counts && ++hot_streak_ == kStreakToUnlist) sockets_set_.remove(hot_->fd());
+  } else {
+    relist_hot();
+  }
+  if (!reads_hot || (!is_alone && round_ % kHotPollsPerEpoll == 0) || std::exchange(has_slept_, false)) {
     events += poll_the_rest();
+  }
 
   if (events != 0) {
     note_activity();
@@ -147,7 +171,9 @@ unsigned Engine::poll_the_rest() {
     }
     if ((event.events & ~EPOLLOUT) == 0) continue;
     events += connection.receive();
-    if (!connection.has_ended()) hot_ = &connection;
+    if (connection.has_ended() || hot_ == &connection) continue;
+    relist_hot();
+    hot_ = &connection;
   }
   return events;
 }

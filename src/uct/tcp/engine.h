@@ -28,18 +28,15 @@ class Engine {
 
     return sockets_ == 0 || (polls_to_skip_ != 0 && may_skip()) ? 0 : poll_sockets();
   }
-  void arm() {
-    polls_to_skip_ = 0;
-    has_slept_ = true;
-  }
+  void arm();
   void tick();
   bool finish_sending();
 
   // ---- For its connections.
 
   Status add_socket(Connection& connection, const ucs::Descriptor& socket);
-  void remove_socket(Connection& connection, const ucs::Descriptor& socket);
-  void watch_for_room(Connection& connection, const ucs::Descriptor& socket, bool wanted);
+  void remove_socket(Connection& connection);
+  void watch_for_room(Connection& connection, bool wanted);
   void forget(Connection& connection);
 
   void note_write() {
@@ -68,6 +65,7 @@ class Engine {
   }
   unsigned poll_sockets();
   unsigned poll_the_rest();
+  void relist_hot();
   void plan_skipping();
   void start_rescue_timer();
   void rescue();
@@ -83,6 +81,7 @@ class Engine {
   unsigned idle_polls_ = 0;
   bool has_slept_ = false;
   Connection* hot_ = nullptr;  // the last to bring anything
+  unsigned hot_streak_ = 0;
 
   Worker& worker_;
   const Network& network_;

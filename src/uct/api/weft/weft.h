@@ -178,7 +178,7 @@ WEFT_API unsigned weft_worker_progress(weft_worker_t* worker);
 
 /* Prepares to sleep on the worker's descriptor. After WEFT_OK, whatever needs progress makes it readable: a message, a
  * completion, a failure, or room after back-pressure. WEFT_BUSY means that there is such work already: progress, then
- * arm again. Arm before every sleep. A peer's native put or atomic needs no progress, so it wakes nobody. */
+ * arm again. Arm before every sleep. A peer's native put or atomic needs no progress, so it may not wake anybody. */
 WEFT_API weft_status_t weft_worker_arm(weft_worker_t* worker);
 
 /* Returns non-zero when a wait is over. It runs on the waiting thread with no lock held, and may call Weft. */
