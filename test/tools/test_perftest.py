@@ -20,7 +20,9 @@ def test_a_verified_sweep_passes_with_no_other_flag(perftest, test):
 
 
 @pytest.mark.parametrize("test", TESTS)
-@pytest.mark.parametrize("flags", ["", "--verify", "--verify --registered", "--verify -E sleep -s 4"])
+@pytest.mark.parametrize("flags", [
+    "", "--verify", "--verify --registered", "--verify -E sleep -s 4", "-x tcp", "--verify -x tcp -E sleep",
+])
 def test_each_test_passes(perftest, test, flags):
     result = perftest(f"--pair -t {test} -n 600 -w 10 {flags}")
     (row,) = table(result)

@@ -11,7 +11,7 @@ import pytest
 from commands import run
 from perftest_rig import ENDLESS, TESTS, await_traffic, children, csv, finish, perftest  # noqa: F401
 
-PATHS = ["-x shm", "-x cma"]
+PATHS = ["-x shm", "-x cma", "-x tcp"]
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +35,15 @@ def seen(result):
 
 
 @pytest.mark.parametrize("test", ["am_bw", "put_bw", "get_bw"])
-@pytest.mark.parametrize(("flags", "transport"), [("--pair -x posix", "shm"), ("--pair -x cma", "shm"),
-                                                  ("-l -x shm", "shm"), ("-l -x self", "self")])
+@pytest.mark.parametrize(("flags", "transport"), [
+    ("--pair -x posix", "shm"), ("--pair -x cma", "shm"), ("--pair -x tcp -d lo", "tcp"),
+    ("-l -x shm", "shm"), ("-l -x self", "self"), ("-l -x tcp", "tcp"),
+])
 def test_the_named_transport_carries_exactly_what_was_asked(perftest, probe, test, flags, transport):
     traffic = seen(perftest(f"{flags} -t {test} -s 4k -n 1000 -w 11", env=probe()))
     assert traffic["transport"] == transport
-    assert [traffic[name] for name in ("operations", "bytes", "emulated")] == [1011, 1011 * 4096, 0]
+    assert [traffic[name] for name in ("operations", "bytes")] == [1011, 1011 * 4096]
+    assert traffic["emulated"] == (1011 if transport == "tcp" and test != "am_bw" else 0)
 
 
 def test_a_list_of_sizes_is_one_scattered_operation(perftest, probe):
