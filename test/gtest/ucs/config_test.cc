@@ -42,7 +42,7 @@ std::string parse_list(const std::string& text) {
 void expect_refusals(const Setting& setting, const std::vector<std::string>& texts, const std::string& advice) {
   for (const std::string& text : texts) {
     EXPECT_TRUE(fails_with(read(setting, text).status(), Status::kInvalid,
-                           setting.name + ("=" + text) + " is not valid: " + advice))
+                           format("%s=%s is not valid: %s", setting.name, text.c_str(), advice.c_str())))
         << text;
   }
 }

@@ -200,8 +200,11 @@ TEST_F(LocalSocket, PacketThatDoesNotFitIsRefusedInsteadOfCut) {
 
 TEST_F(LocalSocket, CarriesDescriptorsInOrder) {
   std::array<Wakeup, kMaxPassedDescriptors> wakeups;
-  std::vector<int> descriptors;
-  for (Wakeup& wakeup : wakeups) descriptors.push_back((wakeup = value_of(Wakeup::create())).fd());
+  std::array<int, kMaxPassedDescriptors> descriptors{};
+  for (size_t i = 0; i < wakeups.size(); ++i) {
+    wakeups[i] = value_of(Wakeup::create());
+    descriptors[i] = wakeups[i].fd();
+  }
   ASSERT_EQ(send("four", descriptors), Status::kOk);
   const Packet packet = value_of(receive());
   for (size_t i = 0; i < wakeups.size(); ++i) {
