@@ -92,16 +92,21 @@ inline withdraw() {
   write(HELD, NOBODY)
 }
 
-inline try_biased() {
-  load(BIAS, ACQUIRE(bias_acquire), seat);
-  read_fields();
+inline try_seat() {
+  across_light_fence(seat_light_fence, enter(seat), load(BIAS, ACQUIRE(recheck_acquire), seen));
   if
-  :: seat == SEAT_OF(me) ->
-    across_light_fence(seat_light_fence, enter(seat), load(BIAS, ACQUIRE(recheck_acquire), seen));
-    if
-    :: seen == seat -> goto locked
-    :: else -> leave(seat)
-    fi
+  :: seen == seat -> goto locked
+  :: else -> leave(seat)
+  fi
+}
+
+inline try_biased() {
+  if
+  :: load(BIAS, ACQUIRE(bias_acquire), seat); read_fields()
+  :: seat == SEAT_OF(me) /* BiasedLock::Released goes straight back to the seat that it left */
+  fi;
+  if
+  :: seat == SEAT_OF(me) -> try_seat()
   :: else
   fi
 }

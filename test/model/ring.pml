@@ -67,7 +67,7 @@ inline reserve() {
   od
 }
 
-/* RingWriter::commit */
+/* RingWriter::commit, and write_few, which is the same where there is room to spare. */
 inline commit() {
   next = record_end(offset, length);
   if
@@ -139,7 +139,7 @@ active proctype Reader() {
       :: offset >= SIZE -> offset = 0; lap = lap + SIZE
       :: else
       fi;
-      store(CONSUMED, lap + offset, RELEASE(consumed_release) | TOTAL(consumed_store)); /* RingReader::publish */
+      store(CONSUMED, lap + offset, RELEASE(consumed_release) | TOTAL(consumed_store)); /* ShmLink::give_credit */
       publish_at = min(SIZE, offset + CREDIT_EVERY);
       wake_writer()
     :: else

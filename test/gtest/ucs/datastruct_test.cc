@@ -45,6 +45,7 @@ TEST(List, LoopMayRemoveItsCurrentElement) {
     if (letter.name == 'x') letter.unlink();
   }
   EXPECT_EQ(spell(list), "ab");
+  EXPECT_EQ(list.count(), 2U);
 }
 
 struct Task : Spy {

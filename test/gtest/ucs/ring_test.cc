@@ -86,7 +86,7 @@ TEST_P(RingOfSize, RecordMayBeShorterThanWhatWasReserved) {
   while (received_ != sent_) ASSERT_TRUE(receive(lengths[received_]));
 }
 
-TEST_P(RingOfSize, FewBytesGoInOneStepUnlessTheRoomIsInDoubt) {
+TEST_P(RingOfSize, FewBytesGoInOneStepWhereThereIsRoomToSpare) {
   const auto length_of = [&](uint32_t tag) { return tag % (std::min(kFewBytes, max_payload_) + 1); };
   uint32_t in_one_step = 0;
   while (writer_.position() < 20 * ring_.size) {
@@ -94,8 +94,8 @@ TEST_P(RingOfSize, FewBytesGoInOneStepUnlessTheRoomIsInDoubt) {
     std::array<std::byte, kFewBytes> payload{};
     for (size_t i = 0; i < length; ++i) payload[i] = payload_byte(sent_ + 1, i);
     const bool has_room = writer_.has_room(length);
-    ASSERT_EQ(writer_.write_few(sent_ + 1, payload.data(), length), has_room);
-    if (has_room) {
+    if (writer_.write_few(sent_ + 1, payload.data(), length)) {
+      ASSERT_TRUE(has_room);
       ++sent_;
       ++in_one_step;
     } else {
@@ -103,7 +103,7 @@ TEST_P(RingOfSize, FewBytesGoInOneStepUnlessTheRoomIsInDoubt) {
     }
   }
   while (received_ != sent_) ASSERT_TRUE(receive(length_of(received_ + 1)));
-  EXPECT_GT(in_one_step, 0U);
+  EXPECT_EQ(in_one_step != 0, kHasWritePrefetch && ring_.size >= 1024);  // it prefetches several lines ahead
 }
 
 TEST_P(RingOfSize, WriterThatStopsBeforeCommittingLeavesNothing) {
