@@ -73,6 +73,7 @@ class Launcher:
     variables: dict = field(default_factory=dict)  # for the ranks alone: Weft's settings, a sanitizer's runtime
     parameters: dict = field(default_factory=dict)
     ranks_per_node: int | None = None  # to make MPI believe in several nodes
+    enclosure: tuple = (HERE.parent / "isolate",)  # the words that run a command in namespaces of its own
 
     def using(self, variables=(), parameters=(), **others):
         return replace(self, variables=self.variables | dict(variables),
@@ -93,7 +94,7 @@ class Launcher:
 
     def attempt(self, ranks, *program):
         """Runs a job in namespaces of its own, where no rank outlives it."""
-        command = [HERE.parent / "isolate", self.prefix / "bin/weft_run", *self.mpi.command(ranks, self.parameters),
+        command = [*self.enclosure, self.prefix / "bin/weft_run", *self.mpi.command(ranks, self.parameters),
                    *self.node_options(ranks), "env", *(f"{name}={value}" for name, value in self.variables.items()),
                    *program]
         command = [str(word) for word in command]
@@ -113,7 +114,7 @@ class Launcher:
         """Runs a job that must end well, and with nothing from Weft but its counters."""
         job = self.attempt(ranks, *program)
         assert job.status == 0
-        assert not re.findall(r"^weft: (?!counters).*", job.output, re.MULTILINE)
+        assert not re.findall(r"^weft(?:\[\d+\])?: (?!counters).*", job.output, re.MULTILINE)
         return job
 
     def check(self, ranks, name, *arguments):

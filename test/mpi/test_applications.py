@@ -9,12 +9,17 @@ HPCC_INPUT = ["", "", "HPL.out", 8, 1, 256, 1, 32, 0, 1, 2, 2, 16.0, 1, 2, 1, 4,
               8, "", 0, "", 0, ""]
 
 
-def test_hpcc_succeeds_on_4_ranks(mpi):
+def hpcc(mpi):
     (mpi.directory / "hpccinf.txt").write_text("".join(f"{line}\n" for line in HPCC_INPUT))
     job = mpi.run(4, "hpcc")
     report = (mpi.directory / "hpccoutf.txt").read_text()
     assert {"Success=1", "HPL_N=256", "CommWorldProcs=4", "MPIRandomAccess_Errors=0"} <= set(report.splitlines())
     assert "FAILED" not in report
+    return job
+
+
+def test_hpcc_succeeds_on_4_ranks(mpi):
+    job = hpcc(mpi)
     assert job.least("am_sent") > 1000
     assert job.least_message_bytes() > 1 << 20
 
