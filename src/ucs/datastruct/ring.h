@@ -96,6 +96,9 @@ class RingWriter {
     offset_ = next;
   }
 
+  // A ring that is long enough for write_few ever to find room takes its longest record.
+  static_assert(RingMemory::max_payload(kPrefetchDistance + 2 * kCacheLine) >= kFewBytes);
+
   bool find_room(size_t length) {
     last_seen_ = consumed();
     update_limit();

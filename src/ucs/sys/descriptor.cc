@@ -34,6 +34,8 @@ bool wait_for_events(int fd, short events, Time deadline) {
   return ppoll(&request, 1, &timeout, nullptr) > 0;
 }
 
+bool has_hung_up(const Descriptor& socket) { return wait_for_events(socket.get(), POLLRDHUP, now()); }
+
 Result<Wakeup> Wakeup::create() {
   return Wakeup(WEFT_TRY(Descriptor::adopt(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an eventfd")));
 }

@@ -39,6 +39,9 @@ class Descriptor {
 // False at the deadline, and when a signal cut the wait short.
 bool wait_for_events(int fd, short events, Time deadline);
 
+// Whether the other end of a stream socket has closed it, even if what it sent is still unread.
+bool has_hung_up(const Descriptor& socket);
+
 // An eventfd: readable from a ring until it is cleared.
 class Wakeup {
  public:

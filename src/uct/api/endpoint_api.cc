@@ -37,6 +37,7 @@ weft_status_t weft_endpoint_hold(weft_endpoint_t* reply) {
 
 weft_status_t weft_endpoint_release(weft_endpoint_t* reply) {
   WEFT_REQUIRE(reply);
+  if (impl(reply).worker().context().is_inherited()) return WEFT_OK;
   return locked(impl(reply).worker(), [&] { return impl(reply).unhold(); });
 }
 
@@ -93,6 +94,7 @@ weft_status_t weft_message_release(const weft_message_t* kept) {
   WEFT_REQUIRE(kept);
   WEFT_REQUIRE(kept->reply);
   Worker& worker = impl(kept->reply).worker();
+  if (worker.context().is_inherited()) return WEFT_OK;
   return locked(worker, [&] { return worker.messages().release(impl(kept)); });
 }
 

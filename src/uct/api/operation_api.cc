@@ -91,9 +91,8 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   });
 }
 
-}  // namespace
-
-weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length, unsigned flags) {
+[[gnu::always_inline]] inline weft_status_t am_express(weft_endpoint_t* endpoint, unsigned id, const void* data,
+                                                       size_t length, unsigned flags) {
   if (may_go_express(endpoint, data, length, flags) && id < WEFT_HANDLER_COUNT) [[likely]] {
     if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
       const Endpoint::Express result = impl(endpoint).send_express(id, data, length);
@@ -105,6 +104,20 @@ weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* 
     }
   }
   return am_short(endpoint, id, data, length, flags);
+}
+
+[[gnu::noinline]] weft_status_t am_of_any_length(weft_endpoint_t* endpoint, unsigned id, const void* data,
+                                                 size_t length, unsigned flags) {
+  return am_express(endpoint, id, data, length, flags);
+}
+
+}  // namespace
+
+// With the length known, a single word needs few enough registers that none has to be saved.
+weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length, unsigned flags) {
+  if (length != sizeof(uint64_t)) [[unlikely]]
+    return am_of_any_length(endpoint, id, data, length, flags);
+  return am_express(endpoint, id, data, sizeof(uint64_t), flags);
 }
 
 weft_status_t weft_am_bcopy(weft_endpoint_t* endpoint, unsigned id, weft_pack_t pack, void* arg, size_t length,

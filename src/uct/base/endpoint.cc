@@ -51,9 +51,10 @@ Status Endpoint::flush(weft_completion_t* completion) {
 }
 
 Status Endpoint::flush_for(FlushGroup& group) {
-  if (gate_.all(Gate::kFlushed) && !initiator_.has_operations()) return Status::kOk;
+  if (is_flushed()) return Status::kOk;
   if (link_ != nullptr && !failure_) return initiator_.flush(nullptr, &group);
   gate_.set(Gate::kFlushed);  // so that it fails one flush of the worker, and not every later one
+  static_cast<void>(initiator_.take_unreported());
   return closed_ ? Status::kOk : why_shut();
 }
 
@@ -63,9 +64,11 @@ Status Endpoint::fence() {
   return Status::kOk;
 }
 
-bool Endpoint::is_quiet() const {
-  return gate_.all(Gate::kFlushed) && !initiator_.has_operations() && pending_.empty();
+bool Endpoint::is_flushed() const {
+  return gate_.all(Gate::kFlushed) && !initiator_.has_operations() && !initiator_.has_unreported();
 }
+
+bool Endpoint::is_quiet() const { return is_flushed() && pending_.empty(); }
 
 // ---- The pending queue
 
@@ -128,7 +131,9 @@ Status Endpoint::close(bool force, weft_completion_t* completion) {
 
   release();
   worker_.schedule(advance_);
-  if (link_ == nullptr && !initiator_.has_operations() && pending_.empty() && !in_pending_callback_) return Status::kOk;
+  // A callback on another thread may be this endpoint's.
+  const bool in_callback = in_pending_callback_ || (worker_.is_progressing() && !worker_.is_progressing_here());
+  if (link_ == nullptr && !initiator_.has_operations() && pending_.empty() && !in_callback) return Status::kOk;
   close_completion_ = completion;
   return Status::kInProgress;
 }
@@ -220,7 +225,10 @@ void Endpoint::notify() {
   }
   if (!pending_.empty() || initiator_.has_operations()) return worker_.schedule(advance_);
   if (weft_completion_t* completion = std::exchange(close_completion_, nullptr)) {
-    const Status status = close_status_ == Status::kOk ? Status::kOk : fail(close_status_, "%s", failure_.message());
+    // No flush can come now to tell of an operation that had no completion.
+    Status status =
+        close_status_ == Status::kOk ? initiator_.take_unreported() : fail(close_status_, "%s", failure_.message());
+    if (status == Status::kCanceled) status = Status::kOk;
     const ucs::BiasedLock::Released released(worker_.lock());
     completion->callback(completion, to_public(status));
   }
@@ -232,8 +240,10 @@ void Endpoint::notify() {
 bool Endpoint::is_waiting() const { return link_ != nullptr && (initiator_.is_waiting() || !pending_.empty()); }
 
 void Endpoint::watch_for_stall(Time time) {
+  const uint64_t accepted =
+      counters_.sent.count + counters_.puts.count + counters_.gets.count + counters_.atomics.count;
   const uint64_t moves =
-      counters_.sent.count + counters_.puts.count + counters_.gets.count + counters_.atomics.count + initiator_.steps();
+      initiator_.steps() + (initiator_.is_waiting() ? 0 : accepted);  // others may pass one that is stuck
   const bool moved = std::exchange(stall_.moves, moves) != moves;
   const bool refused = std::exchange(stall_.refusals, counters_.no_resource) != counters_.no_resource;
   // A caller that was refused may be asleep, and so not be refused again.

@@ -62,7 +62,7 @@ class Endpoint final : public weft_endpoint,
     if (gate_.any(Gate::kForFrames) || !has_credit()) [[unlikely]]
       return Express::kRefused;
     ExpressLane& lane = link_->express_;
-    if (!lane.is_open || !lane.writer.write_few(ExpressLane::kTagBase + id, data, length)) [[unlikely]]
+    if (!lane.writer.write_few(ExpressLane::kTagBase + id, data, length)) [[unlikely]]
       return Express::kRefused;
     counters_.sent.add(length);
     ucs::light_fence();  // the reader sets the bell, and then runs a heavy fence
@@ -227,6 +227,7 @@ class Endpoint final : public weft_endpoint,
   void cancel(Status status, const char* why);
   void notify();
   void on_deadline();
+  [[nodiscard]] bool is_flushed() const;
   [[nodiscard]] bool is_waiting() const;
 
   // The data path's own line.

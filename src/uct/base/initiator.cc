@@ -222,7 +222,7 @@ Status Initiator::flush(weft_completion_t* completion, FlushGroup* group) {
   if (endpoint_.gate().any(Gate::kFramesFlushed)) WEFT_TRY(endpoint_.link().check_peer());
   if (!has_operations() && endpoint_.gate().any(Gate::kFramesFlushed)) {
     endpoint_.gate().set(Gate::kFlushed);
-    return unreported_ ? std::exchange(unreported_, {}).raise() : Status::kOk;
+    return unreported_ ? take_unreported() : Status::kOk;
   }
   WEFT_TRY(start_flush(Kind::kFlush, completion))->group = group;
   finish_flushes();

@@ -36,6 +36,9 @@ class Initiator {
   void finish(Operation& operation, Status status);
   void fail_all(const ucs::Failure& failure);
 
+  Status take_unreported() { return std::exchange(unreported_, {}).raise(); }
+  [[nodiscard]] bool has_unreported() const { return bool(unreported_); }
+
   [[nodiscard]] bool has_operations() const { return alive_ != 0; }  // finished ones count until their callbacks end
   [[nodiscard]] bool is_waiting() const { return !unfinished_.empty(); }
   [[nodiscard]] bool is_waiting_for_user() const { return users_ != 0; }

@@ -26,18 +26,28 @@ Status check_range(const void* data, size_t length, uint32_t flags) {
               length, data);
 }
 
+// Looking at every page would cost as much as pinning them. The first tells of a constant or a read-only mapping.
+Result<uint16_t> grant_access(const void* data, size_t length, const weft_memory_params_t& params) {
+  constexpr uint32_t kWriting = WEFT_ACCESS_LOCAL_WRITE | WEFT_ACCESS_REMOTE_WRITE | WEFT_ACCESS_REMOTE_ATOMIC;
+  const uint32_t access = (params.access == 0 ? uint32_t{WEFT_ACCESS_ALL} : params.access) | WEFT_ACCESS_LOCAL_READ;
+  const bool is_checked = (access & kWriting) != 0 && length != 0 && (params.flags & WEFT_MEMORY_UNPINNED) == 0;
+  if (!is_checked || ucs::is_accessible(data, 1, true)) return uint16_t(access);
+  if (params.access == 0) return uint16_t(access & ~kWriting);
+  return fail(Status::kInvalid, "cannot register %zu bytes at %p for writing: they are read-only", length, data);
+}
+
 }  // namespace
 
 Result<Region*> RegionTable::add(Context& context, void* data, size_t length, const weft_memory_params_t& params) {
   WEFT_TRY(check_range(data, length, params.flags));
+  const uint16_t access = WEFT_TRY(grant_access(data, length, params));
   const auto address = reinterpret_cast<uintptr_t>(data);
-  const Range range{
-      .key = params.key,
-      .origin = (params.flags & WEFT_MEMORY_ZERO_BASED) != 0 ? 0 : address,
-      .length = length,
-      .access = uint16_t((params.access == 0 ? uint32_t{WEFT_ACCESS_ALL} : params.access) | WEFT_ACCESS_LOCAL_READ),
-      .flags = uint16_t(params.flags),
-      .misalignment = uint32_t(address % 8)};
+  const Range range{.key = params.key,
+                    .origin = (params.flags & WEFT_MEMORY_ZERO_BASED) != 0 ? 0 : address,
+                    .length = length,
+                    .access = access,
+                    .flags = uint16_t(params.flags),
+                    .misalignment = uint32_t(address % 8)};
   auto region = std::make_shared<Region>(context, static_cast<std::byte*>(data), range);
   for (MemoryDomain* domain : domains_) {
     auto registration = domain->register_region(*region);

@@ -106,7 +106,8 @@ void Sleepers::sleep(uint32_t seen, uint32_t round, Time deadline) {
     const ucs::BiasedLock::Released released(worker_.lock());
     ucs::wait_for_events(descriptors_.fd(), POLLIN, deadline);
   }
-  armed_ = leader_asleep_ = false;
+  leader_asleep_ = false;
+  armed_ = armed_by_caller_;
 }
 
 void Sleepers::follow(uint32_t seen, uint32_t round, Time deadline) {
@@ -126,7 +127,9 @@ void Sleepers::sleep_on_futex(uint32_t round, Time deadline) {
 
 Status Sleepers::arm() {
   const Worker::Call call(worker_);
-  return !worker_.is_progressing() && try_arm() ? Status::kOk : Status::kBusy;
+  if (worker_.is_progressing() || !try_arm()) return Status::kBusy;
+  armed_by_caller_ = true;
+  return Status::kOk;
 }
 
 bool Sleepers::try_arm() {
@@ -138,7 +141,7 @@ bool Sleepers::try_arm() {
 
 void Sleepers::wake_all() {
   if (std::exchange(armed_, false)) wakeup_.ring();
-  await_end_of_progress_ = false;
+  armed_by_caller_ = await_end_of_progress_ = false;
   if (!std::exchange(has_followers_, false)) return;
   rounds_.fetch_add(1, std::memory_order_release);
   ucs::futex_wake(rounds_);

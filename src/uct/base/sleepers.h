@@ -48,6 +48,7 @@ class Sleepers {
   void sleep_on_futex(uint32_t round, Time deadline);
 
   bool armed_ = false;
+  bool armed_by_caller_ = false;  // and not only for the leader's sleep
   bool has_followers_ = false;
   bool await_end_of_progress_ = false;
   bool leader_asleep_ = false;

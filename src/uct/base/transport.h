@@ -30,7 +30,7 @@ struct ExpressLane {
   static constexpr uint32_t kTagBase = 1 << 16;  // a record's tag is this plus the frame's type
 
   ucs::RingWriter writer;
-  bool is_open = false;
+
   const std::atomic<uint64_t>* bell = nullptr;  // while this is not zero, Link::notify must follow each record
 };
 

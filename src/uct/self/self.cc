@@ -20,7 +20,7 @@ class SelfLink final : public Link, public ListNode<> {
 
   void join(SelfLink& other) {
     other_ = &other;
-    express_ = {ucs::RingWriter(other.ring()), true, &kAlwaysNotify};
+    express_ = {ucs::RingWriter(other.ring()), &kAlwaysNotify};
     reader_ = ucs::RingReader(ring());
   }
 

@@ -7,7 +7,7 @@
 namespace weft::uct::shm {
 namespace {
 
-// A ring is polled once its heat, the records that it has brought, reaches this.
+// A ring is polled once its heat, the records that it has brought within a scheduler tick, reaches this.
 constexpr int kHeatToPoll = 8;
 
 // Ceasing to poll interrupts other cores, so a ring that was given up for a sleep must earn its place again.
@@ -46,12 +46,16 @@ unsigned ShmInterface::answer_doorbell() {
     for (ShmLink& link : unpolled_[std::countr_zero(bits)]) {
       const unsigned count = link.drain();
       events += count;
+      if (count == 0) continue;
+      // A trickle, such as credit, never adds up.
+      if (const Time tick = ucs::coarse_now(); std::exchange(link.heated_at, tick) != tick)
+        link.heat = std::min(link.heat, 0);
       link.heat = std::min(link.heat + int(count), kHeatToPoll);
       if (link.heat == kHeatToPoll && polled_.size() < options().hot_peers && link.can_be_polled()) {
         List<ShmLink, Unpolled>::remove(link);
         polled_.push_back(&link);
         link.set_polled(true);
-      } else if (count != 0 && link.has_input()) {
+      } else if (link.has_input()) {
         ring_own_bell(link);
       }
     }

@@ -66,7 +66,10 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   uint32_t take_bulk_buffer(ShmLink& holder);  // returns its offset
   void return_bulk_buffer(std::byte* buffer);
   [[nodiscard]] bool has_starved() const { return !starved_.empty(); }
-  [[nodiscard]] size_t bulk_quota() const { return options().bulk_quota; }
+  // The second half of the buffers goes one to a link, so that peers that do not progress cannot take them all.
+  [[nodiscard]] size_t bulk_quota() const {
+    return bulk_pool_.in_use() <= options().bulk_buffers / 2 ? options().bulk_quota : 1;
+  }
 
   [[nodiscard]] const Options& options() const { return commons_.options; }
   [[nodiscard]] Domain& domain() const { return *commons_.domain; }

@@ -46,8 +46,8 @@ std::byte* ShmLink::reserve_slowly(size_t length) {
 }
 
 std::byte* ShmLink::reserve_bulk() {
-  if (bulk_.size() == iface_.bulk_quota()) reclaim_bulk();
-  if (bulk_.size() == iface_.bulk_quota()) return block();
+  if (bulk_.size() >= iface_.bulk_quota()) reclaim_bulk();
+  if (bulk_.size() >= iface_.bulk_quota()) return block();
   Result<std::byte*> buffer = iface_.next_bulk_buffer(*this);
   if (buffer.ok()) return reserved_bulk_ = *buffer;
   if (buffer.status() != Status::kNoResource) endpoint_->on_failure(buffer.status());

@@ -74,6 +74,7 @@ class ShmLink final : public Link,
   void on_buffer_free();
   void tick();
 
+  Time heated_at{};
   int heat = 0;  // records received lately, for choosing which rings to poll
 
  private:
@@ -130,6 +131,7 @@ class ShmLink final : public Link,
   bool accepted_ = false;
   uint64_t bell_;
   ucs::Mapping channel_;
+  ucs::RingMemory out_ring_;
   uint64_t reviewed_position_ = 0;
 
   bool full_ = false;

@@ -49,8 +49,10 @@ bool ShmLink::open() noexcept {
     }
   }
   // A frame that reports done must not depend on a packet that is still here.
-  if (channel_.size() != 0 && !control_.is_sending()) send_inline_below_ = max_inline_ + 1;
-  express_.is_open = send_inline_below_ > ucs::kFewBytes;
+  if (send_inline_below_ == 0 && channel_.size() != 0 && !control_.is_sending()) {
+    send_inline_below_ = max_inline_ + 1;
+    express_.writer = ucs::RingWriter(out_ring_);
+  }
   return send_inline_below_ != 0;
 }
 
@@ -68,7 +70,7 @@ Status ShmLink::send_open() {
 }
 
 void ShmLink::map_channel(ucs::Mapping channel, size_t ring_size, size_t own_lane) {
-  bulk_.reserve(iface_.bulk_quota());
+  bulk_.reserve(iface_.options().bulk_quota);
   channel_ = std::move(channel);
   channel_.prefault(0, channel_.size());
   auto& lanes = channel_.at<Channel>()->lanes;
@@ -79,7 +81,7 @@ void ShmLink::map_channel(ucs::Mapping channel, size_t ring_size, size_t own_lan
   out_ = &lanes[own_lane];
   in_ = &lanes[1 - own_lane];
   express_.bell = &out_->bell;
-  express_.writer = ucs::RingWriter(ring(own_lane));
+  out_ring_ = ring(own_lane);
   reader_ = ucs::RingReader(ring(1 - own_lane));
   max_inline_ = ucs::RingMemory::max_payload(ring_size);
   set_polled(false);

@@ -57,10 +57,9 @@ bool Connection::offer(ucs::Descriptor& socket, size_t device) {
 
 void Connection::use_parked() {
   // The peer has hung up if it has taken this side's socket, whose Welcome is then on its way.
-  std::byte byte{};
+
   ucs::Descriptor socket = std::move(parked_);
-  if (socket && recv(socket.get(), &byte, 1, MSG_PEEK) < 0 && errno == EAGAIN)
-    welcome(std::move(socket), parked_device_);
+  if (socket && !ucs::has_hung_up(socket)) welcome(std::move(socket), parked_device_);
 }
 
 void Connection::on_dialled(ucs::Descriptor* socket, size_t device, Status status) {

@@ -202,7 +202,7 @@ void Connection::after_write() {
 }
 
 void Connection::rescue_output() {
-  if (out_end_ == 0) return;
+  if (out_end_ == 0 || !socket_) return;
   write();
   if (blocked_ && !writable_.active() && failed(writable_.start(socket_.get(), EPOLLOUT))) engine_.arrange_rescue();
 }

@@ -62,11 +62,15 @@ Status Dialer::begin_attempt() {
     static_cast<void>(ucs::fail_errno("no connection"));
     return Status::kUnreachable;
   }
-  // The only address left may as well have all the time, and each of the others gets at least a share of it.
+  start_timer(patience_);
+  return watch_.start(socket_.get(), EPOLLOUT);
+}
+
+// The only address left may as well have all the time. Otherwise none gets more than its share.
+void Dialer::start_timer(Duration patience) {
   const auto rivals = std::ranges::count(candidates_, false, &Candidate::is_hopeless);
   const Duration left = deadline_ - ucs::now();
-  timer_.start(rivals == 1 ? left : std::min(patience_, left / rivals + kPauseBetweenRounds));
-  return watch_.start(socket_.get(), EPOLLOUT);
+  timer_.start(rivals == 1 ? left : std::min(patience, left / rivals + kPauseBetweenRounds));
 }
 
 void Dialer::on_ready() {
@@ -93,6 +97,7 @@ Status Dialer::advance() {
     return Status::kUnreachable;
   }
   has_greeted_ = true;
+  start_timer(Duration::max());  // this is most likely the peer, and it may only be slow
   WEFT_TRY(watch_.start(socket_.get(), EPOLLIN));
   return Status::kInProgress;
 }

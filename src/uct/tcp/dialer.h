@@ -32,6 +32,7 @@ class Dialer {
 
   void try_next();
   Status begin_attempt();
+  void start_timer(Duration patience);
   void on_ready();
   Status advance();
   Status read_answer();

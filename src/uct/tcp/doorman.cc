@@ -85,6 +85,7 @@ Status Doorman::examine(Stranger& stranger) {
     refuse(stranger.socket, status);
     return status;
   }
+  if (ucs::has_hung_up(stranger.socket)) return fail(Status::kPeerClosed, "it gave up before it was answered");
   stranger.watch.stop();
   handler_(&stranger.socket, *device, &hello.sender);
   return Status::kOk;

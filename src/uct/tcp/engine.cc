@@ -130,7 +130,7 @@ void Engine::arm() {
 }
 
 void Engine::relist_hot() {
-  if (std::exchange(hot_streak_, 0) < kStreakToUnlist) return;
+  if (std::exchange(hot_streak_, 0) < kStreakToUnlist || hot_ == nullptr) return;
   if (const Status status = sockets_set_.add(hot_->fd(), EPOLLIN, hot_); failed(status)) hot_->end(status);
 }
 

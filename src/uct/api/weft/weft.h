@@ -418,12 +418,13 @@ enum weft_memory_flags {
 
 typedef struct weft_memory_params {
   size_t size;
-  uint32_t access; /* WEFT_ACCESS_ bits. The default is all of them. */
+  uint32_t access; /* WEFT_ACCESS_ bits. The default is all that the memory allows. */
   uint32_t flags;  /* WEFT_MEMORY_ bits. */
   uint64_t key;
 } weft_memory_params_t;
 
-/* Lets the peers of all the context's workers reach a range, which must stay mapped until it is released. */
+/* Lets the peers of all the context's workers reach a range, which must stay mapped, with its protection, until it is
+ * released. */
 WEFT_API weft_status_t weft_memory_register(weft_context_t* context, void* address, size_t length,
                                             const weft_memory_params_t* params, weft_memory_t** memory);
 
@@ -470,7 +471,7 @@ typedef struct weft_rkey_attr {
   uint32_t access;
   uint32_t native;         /* WEFT_OP_ bits of the operations that are native. */
   uint32_t needs_progress; /* WEFT_OP_ bits of those that take effect only when the target calls progress. */
-  void* pointer;           /* The first byte, where the range is mapped here; else null. Valid as long as the key. */
+  void* pointer;           /* The first byte, if mapped here; valid while key and registration last. */
 } weft_rkey_attr_t;
 
 WEFT_API weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr);
