@@ -71,6 +71,7 @@ void Scenario::play_here(Body alone) const {
 }
 
 void Scenario::run_each(int sides, Body body) {
+  if (HasFailure()) return;  // A test with many runs would otherwise wait out the same hang in each.
   const Switchboard switchboard(sides);
 
   const auto with_own_worker = [&](weft_context_t* context, int rank) {

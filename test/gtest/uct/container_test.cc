@@ -119,6 +119,8 @@ TEST_F(Api, CmaThatTheKernelRefusesBetweenUserNamespacesFallsBackWithOneNotice) 
   prepare([](int) { enter_namespaces(CLONE_NEWUSER); });
   run_each(2, [&](Side& side) {
     Exchange(side, side.enrol(pages.bytes())).trade();
+    side.offer(side.enrol(pages.bytes()).memory);
+    EXPECT_EQ(query(weft_rkey_query, side.attach().rkey).native, 0U);
     expect_one_notice({"cma", "not permitted", "ptrace"});
   });
 }

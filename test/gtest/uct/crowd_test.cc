@@ -146,7 +146,8 @@ TEST_P(EveryTransport, ConnectingPastTheDescriptorLimitNamesItAndWorksAgainLater
 struct Holdings {
   std::size_t descriptors = open_descriptors();
   std::size_t segments = occurrences(text_of_file("/proc/self/maps"), "memfd:");
-  std::size_t bytes = is_sanitized() ? 0 : mallinfo2().uordblks + resident_bytes();
+  std::size_t heap = mallinfo2().uordblks;
+  std::size_t resident = is_sanitized() ? 0 : resident_bytes();
 };
 
 TEST_P(EveryTransport, ThousandsOfShortLivedPeersLeaveMemoryDescriptorsAndKeysAsTheyWere) {
@@ -179,8 +180,13 @@ TEST_P(EveryTransport, ThousandsOfShortLivedPeersLeaveMemoryDescriptorsAndKeysAs
     const Holdings before = holdings_once_alone(side);
     visit(peers);
     const Holdings after = holdings_once_alone(side);
-    side.until([&] { return open_descriptors() <= before.descriptors && Holdings().segments <= before.segments; });
-    EXPECT_LT(after.bytes, before.bytes + 512 * kKiB);
+    EXPECT_LT(after.resident, before.resident + 2 * kMiB);  // It keeps the heap's high-water mark.
+    // The record of a peer lasts until the worker's next tick.
+    side.until([&] {
+      const Holdings now;
+      return now.descriptors <= before.descriptors && now.segments <= before.segments &&
+             now.heap < before.heap + 128 * kKiB;
+    });
   });
 }
 

@@ -206,7 +206,9 @@ TEST_P(EveryPathBetweenProcesses, ASenderKilledInItsPackCallbackWakesTheReceiver
           receiver.listen();
           const Link victim = receiver.hold_reply(kReplyId);
           receiver.sleep_until([&] { return receiver.untaken_failures() > 0; });
-          EXPECT_EQ(receiver.next_failure().endpoint, victim);
+          const Failure failure = receiver.next_failure();
+          EXPECT_EQ(failure.endpoint, victim);
+          expect_status(failure.status, WEFT_ERR_PEER_LOST);
           receiver.tell_bytes({}, 2);
           receiver.sleep_until([&] { return receiver.unread() > 0; });
           receiver.receive_numbers(1);
