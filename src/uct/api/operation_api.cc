@@ -59,10 +59,11 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
 // weft_am_short and weft_put_short set the message rate, so each first tries a path that calls nothing. Whatever that
 // declines, a bad argument included, goes on to the general form.
 
-[[gnu::always_inline]] inline bool may_go_express(weft_endpoint_t* endpoint, const void* data, size_t length,
-                                                  unsigned flags) {
-  return !weft::ucs::kDebugBuild && endpoint != nullptr && data != nullptr && length <= weft::ucs::kFewBytes &&
-         flags <= WEFT_MORE;
+// Such a path is bound by its branches, so this makes one of five tests. Subtracting 1 sets the top bit of a null.
+[[gnu::always_inline]] inline bool may_go_express(weft_endpoint_t* endpoint, const void* data, unsigned flags,
+                                                  uint64_t other_faults) {
+  const uint64_t nulls = ((reinterpret_cast<uintptr_t>(endpoint) - 1) | (reinterpret_cast<uintptr_t>(data) - 1)) >> 63;
+  return !weft::ucs::kDebugBuild && (nulls | (flags & ~unsigned{WEFT_MORE}) | other_faults) == 0;
 }
 
 [[gnu::noinline]] weft_status_t notify_and_unlock(Endpoint& endpoint) {
@@ -91,32 +92,33 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   });
 }
 
+// For at most kFewBytes, with the arguments checked.
 [[gnu::always_inline]] inline weft_status_t am_express(weft_endpoint_t* endpoint, unsigned id, const void* data,
                                                        size_t length, unsigned flags) {
-  if (may_go_express(endpoint, data, length, flags) && id < WEFT_HANDLER_COUNT) [[likely]] {
-    if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
-      const Endpoint::Express result = impl(endpoint).send_express(id, data, length);
-      if (result == Endpoint::Express::kMustNotify) [[unlikely]]
-        return notify_and_unlock(impl(endpoint));
-      seat->leave();
-      if (result == Endpoint::Express::kSent) [[likely]]
-        return WEFT_OK;
-    }
+  if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
+    const Endpoint::Express result = impl(endpoint).send_express(id, data, length);
+    if (result == Endpoint::Express::kMustNotify) [[unlikely]]
+      return notify_and_unlock(impl(endpoint));
+    seat->leave();
+    if (result == Endpoint::Express::kSent) [[likely]]
+      return WEFT_OK;
   }
   return am_short(endpoint, id, data, length, flags);
 }
 
 [[gnu::noinline]] weft_status_t am_of_any_length(weft_endpoint_t* endpoint, unsigned id, const void* data,
                                                  size_t length, unsigned flags) {
-  return am_express(endpoint, id, data, length, flags);
+  const bool is_few = length <= weft::ucs::kFewBytes && may_go_express(endpoint, data, flags, id / WEFT_HANDLER_COUNT);
+  return is_few ? am_express(endpoint, id, data, length, flags) : am_short(endpoint, id, data, length, flags);
 }
 
 }  // namespace
 
-// With the length known, a single word needs few enough registers that none has to be saved.
+// A single word gets a copy of the path in which its length is a constant.
 weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length, unsigned flags) {
-  if (length != sizeof(uint64_t)) [[unlikely]]
+  if (!may_go_express(endpoint, data, flags, id / WEFT_HANDLER_COUNT | (length ^ sizeof(uint64_t)))) [[unlikely]] {
     return am_of_any_length(endpoint, id, data, length, flags);
+  }
   return am_express(endpoint, id, data, sizeof(uint64_t), flags);
 }
 
@@ -145,7 +147,8 @@ weft_status_t weft_am_zcopy(weft_endpoint_t* endpoint, unsigned id, const weft_i
 
 weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
                              weft_rkey_t* rkey, unsigned flags) {
-  if (may_go_express(endpoint, data, length, flags) && rkey != nullptr && &impl(rkey).endpoint == endpoint) [[likely]] {
+  if (length <= weft::ucs::kFewBytes && may_go_express(endpoint, data, flags, rkey == nullptr ? 1 : 0) &&
+      &impl(rkey).endpoint == endpoint) [[likely]] {
     if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
       const bool done = impl(endpoint).put_express(data, length, remote_address, impl(rkey));
       seat->leave();
