@@ -65,11 +65,12 @@ class CallbackQueue {
     }
   }
 
-  [[nodiscard]] bool empty() const { return waiting_.empty() && posted_.load(std::memory_order_relaxed) == nullptr; }
+  [[nodiscard]] bool has_posted() const { return posted_.load(std::memory_order_relaxed) != nullptr; }
+  [[nodiscard]] bool empty() const { return waiting_.empty() && !has_posted(); }
 
   // Runs what was queued before the call, so that it ends even if callbacks keep adding. Returns how many ran.
   unsigned dispatch() {
-    if (posted_.load(std::memory_order_relaxed) != nullptr) collect_posted();
+    if (has_posted()) collect_posted();
     List<Callback, Callback> round;
     round.take_all(waiting_);
     unsigned count = 0;

@@ -22,7 +22,8 @@ Result<std::unique_ptr<Context>> Context::create(const Catalog& catalog, const c
   for (const Transport& transport : catalog.transports) {
     declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
   }
-  std::unique_ptr<Context> context(new Context(WEFT_TRY(ucs::Settings::read(declared, overrides, environ))));
+  ucs::Settings settings = WEFT_TRY(ucs::Settings::read(declared, overrides, environ));
+  std::unique_ptr<Context> context(new Context(std::move(settings)));
   for (const std::string& warning : context->settings_.warnings()) context->log_.warn("%s", warning.c_str());
   if (!context->can_bias_locks_) context->log_.info("membarrier is not available, so every call takes a mutex");
 

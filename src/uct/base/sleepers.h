@@ -22,13 +22,17 @@ class Sleepers {
   Status arm();
 
   // The rest of the worker calls these with its lock held.
-  void after_progress(unsigned events) {
+  [[nodiscard]] bool any() const { return armed_ || has_followers_; }
+  void count_happenings(unsigned events) {
     // Pairs with wait, which then sees what the callbacks did.
-    if (events != 0) happenings_.store(happenings_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    happenings_.store(happenings_.load(std::memory_order_relaxed) + events, std::memory_order_release);
+  }
+  void after_progress(unsigned events) {
+    if (events != 0) count_happenings(events);
     if (events != 0 || await_end_of_progress_) wake();
   }
   void wake() {
-    if (armed_ || has_followers_) [[unlikely]]
+    if (any()) [[unlikely]]
       wake_all();
   }
 

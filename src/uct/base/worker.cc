@@ -110,35 +110,44 @@ void Worker::finish_sending() {
   }
 }
 
-unsigned Worker::progress() {
+unsigned Worker::progress_in_full() {
   if constexpr (!ucs::kDebugBuild) {
-    if (is_progressing()) [[unlikely]]
-      return 0;  // without queueing for the lock
+    if (is_progressing()) return 0;  // without queueing for the lock
   }
   if constexpr (ucs::kDebugBuild) mode_check_.enter();
   lock_.lock();
   unsigned events = 0;
-  if (!is_progressing()) [[likely]] {
+  if (is_progressing()) [[unlikely]] {
+    lock_.unlock_idle();
+  } else {
     progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
     for (Interface* const* iface = polled_.data(); *iface != nullptr; ++iface) events += (*iface)->poll();
-    if (!due_.empty() || !arbiter_.empty() || !before_leaving_.empty()) [[unlikely]]
-      events += run_queues();
-    progressing_.store(0, std::memory_order_relaxed);
-    sleepers_.after_progress(events);
+    events = finish_progress(events);
+  }
+  if constexpr (ucs::kDebugBuild) mode_check_.leave();
+  return events;
+}
+
+// Releases the lock.
+unsigned Worker::finish_progress(unsigned events) {
+  if (!due_.empty()) [[unlikely]]
+    events += due_.dispatch();
+  if (!arbiter_.empty()) [[unlikely]]
+    events += arbiter_.dispatch();
+  if (!before_leaving_.empty()) [[unlikely]]
+    before_leaving_.dispatch();
+  progressing_.store(0, std::memory_order_relaxed);
+  sleepers_.after_progress(events);
+
+  if (!ucs::kDebugBuild && thread_mode_ != ucs::ThreadMode::kMulti && polled_[0] != nullptr && polled_[1] == nullptr &&
+      due_.empty() && arbiter_.empty() && before_leaving_.empty() && !sleepers_.any()) {
+    only_work_ = polled_[0];
   }
   if (events == 0) {
     lock_.unlock_idle();
   } else {
     lock_.unlock();
   }
-  if constexpr (ucs::kDebugBuild) mode_check_.leave();
-  return events;
-}
-
-unsigned Worker::run_queues() {
-  unsigned events = due_.empty() ? 0 : due_.dispatch();
-  if (!arbiter_.empty()) events += arbiter_.dispatch();
-  if (!before_leaving_.empty()) before_leaving_.dispatch();
   return events;
 }
 
@@ -146,9 +155,11 @@ void Worker::start_polling(Interface& iface) {
   if (std::ranges::find(polled_, &iface) != polled_.end()) return;
 
   *std::ranges::find(polled_, nullptr) = &iface;
+  only_work_ = nullptr;
 }
 
 bool Worker::arm_interfaces() {
+  only_work_ = nullptr;  // there may be a sleeper from now on
   before_leaving_.dispatch();
   return due_.empty() && !arbiter_.has_untried() &&
          std::ranges::all_of(polled_, [](Interface* iface) { return iface == nullptr || iface->arm(); });
@@ -161,6 +172,7 @@ void Worker::signal() {
 
 void Worker::schedule_pending(ucs::ArbiterGroup& group) {
   arbiter_.schedule(group);
+  only_work_ = nullptr;
   sleepers_.wake();
 }
 

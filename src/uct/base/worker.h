@@ -64,7 +64,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   // These take the lock themselves.
   static Result<std::unique_ptr<Worker>> create(Context& context, const weft_worker_params_t& params);
   ~Worker();
-  unsigned progress();
+  inline unsigned progress();
   void signal();
   [[nodiscard]] std::string describe();
 
@@ -84,10 +84,14 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   Status accept(Interface& iface, Link& link, WorkerId peer);  // makes the reply endpoint for a link that a peer opened
   void schedule(ucs::Callback& callback) {
     due_.add(callback);
+    only_work_ = nullptr;
     sleepers_.wake();
   }
   // Runs the callback at the end of the next progress call, or before a sleep. That does not count as a happening.
-  void before_leaving(ucs::Callback& callback) { before_leaving_.add(callback); }
+  void before_leaving(ucs::Callback& callback) {
+    before_leaving_.add(callback);
+    only_work_ = nullptr;
+  }
   void start_polling(Interface& iface);  // once it has a link; until then, its poll and arm are not called
   void note_handshake();                 // the background thread has learnt something that Link::attach was waiting for
   ucs::EventLoop& event_loop() { return event_loop_; }
@@ -129,12 +133,14 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   Status open_interfaces();
   void close_endpoints();
   void tick();
-  [[gnu::noinline]] unsigned run_queues();
+  unsigned progress_in_full();
+  unsigned finish_progress(unsigned events);
   void finish_sending();
   void on_signal() {}
 
   ucs::BiasedLock lock_;
   std::atomic<uintptr_t> progressing_ = 0;  // the thread that is
+  Interface* only_work_ = nullptr;          // set while polling this is all that progress has to do
   std::vector<Interface*> polled_;          // then nulls; it never moves, as one may join while a callback runs
   ucs::CallbackQueue due_;
   ucs::Arbiter arbiter_;
@@ -172,5 +178,25 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   List<RemoteKey, RemoteKey> keys_;
   std::array<Handler, WEFT_HANDLER_COUNT> handlers_{};
 };
+
+// What runs between a message's arrival and the caller's next step adds to the latency, so the usual case is kept
+// short.
+inline unsigned Worker::progress() {
+  auto* seat = lock_.try_biased();
+  if (seat == nullptr) [[unlikely]]
+    return progress_in_full();
+  if (only_work_ == nullptr || is_progressing()) [[unlikely]] {
+    seat->leave();
+    return progress_in_full();
+  }
+  progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
+  const unsigned events = only_work_->poll();
+  if (only_work_ == nullptr || due_.has_posted()) [[unlikely]]
+    return finish_progress(events);
+  progressing_.store(0, std::memory_order_relaxed);
+  sleepers_.count_happenings(events);
+  lock_.unlock();
+  return events;
+}
 
 }  // namespace weft::uct

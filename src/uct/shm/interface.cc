@@ -21,11 +21,9 @@ constexpr unsigned kPollsPerReview = 1 << 17;
 // One busy peer and nothing else is the case that sets the latency. It needs no stack frame, and nothing after the
 // handler.
 unsigned ShmInterface::poll() {
-  const bool is_plain =
-      polled_.size() == 1 && waiting_.empty() && inbox().doorbell.load(std::memory_order_relaxed) == 0;
-  if (!is_plain) [[unlikely]]
+  if (only_work_ == nullptr || inbox().doorbell.load(std::memory_order_relaxed) != 0) [[unlikely]]
     return poll_all();
-  return polled_[0]->has_input() ? polled_[0]->drain() : 0;
+  return only_work_->has_input() ? only_work_->drain() : 0;
 }
 
 unsigned ShmInterface::poll_all() {
@@ -37,6 +35,7 @@ unsigned ShmInterface::poll_all() {
   if (!waiting_.empty()) events += resume_waiting();
   if (--polls_to_review_ == 0) [[unlikely]]
     stop_polling(false);
+  only_work_ = polled_.size() == 1 && waiting_.empty() ? polled_[0] : nullptr;
   return events;
 }
 
@@ -84,6 +83,7 @@ void ShmInterface::stop_polling(bool all) {
     if (link->has_input()) ring_own_bell(*link);
   }
   polled_.erase(first_cold, polled_.end());
+  only_work_ = nullptr;
 }
 
 bool ShmInterface::arm() {
@@ -107,12 +107,14 @@ void ShmInterface::add_receiver(ShmLink& link) {
 void ShmInterface::remove_receiver(ShmLink& link) {
   List<ShmLink, Unpolled>::remove(link);
   std::erase(polled_, &link);
+  only_work_ = nullptr;
 }
 
 void ShmInterface::add_waiting(ShmLink& link) {
   if (List<ShmLink, Waiting>::is_linked(link)) return;
   worker().start_polling(*this);
   waiting_.push_back(link);
+  only_work_ = nullptr;
   worker().sleepers().wake();  // a thread that is already asleep has not asked this peer to wake it
 }
 

@@ -93,6 +93,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
 
   [[nodiscard]] Inbox& inbox() const { return *inbox_.mapping.at<Inbox>(); }
 
+  ShmLink* only_work_ = nullptr;  // set while it is the one link that is polled, and none is waiting
   std::vector<ShmLink*> polled_;
   unsigned polls_to_review_ = 1;
   List<ShmLink, Waiting> waiting_;
