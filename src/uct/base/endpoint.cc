@@ -131,8 +131,8 @@ Status Endpoint::close(bool force, weft_completion_t* completion) {
 
   release();
   worker_.schedule(advance_);
-  // A callback on another thread may be this endpoint's.
-  const bool in_callback = in_pending_callback_ || (worker_.is_progressing() && !worker_.is_progressing_here());
+  // From its own error callback, that one is as good as over.
+  const bool in_callback = in_pending_callback_ || (in_error_callback_ && !worker_.is_progressing_here());
   if (link_ == nullptr && !initiator_.has_operations() && pending_.empty() && !in_callback) return Status::kOk;
   close_completion_ = completion;
   return Status::kInProgress;
@@ -221,7 +221,9 @@ void Endpoint::notify() {
 
   worker_.run_completions();
   if (!closed_ && (!is_reply() || holds_ != 0) && !std::exchange(failure_reported_, true)) {
+    in_error_callback_ = true;
     worker_.report_failure(*this, failure_);
+    in_error_callback_ = false;
   }
   if (!pending_.empty() || initiator_.has_operations()) return worker_.schedule(advance_);
   if (weft_completion_t* completion = std::exchange(close_completion_, nullptr)) {

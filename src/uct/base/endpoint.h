@@ -251,6 +251,7 @@ class Endpoint final : public weft_endpoint,
   ucs::Failure failure_;
   ucs::Failure refusal_;  // owed to the peer
   bool failure_reported_ = false;
+  bool in_error_callback_ = false;
   bool closed_ = false;
   weft_completion_t* close_completion_ = nullptr;
   Status close_status_ = Status::kOk;

@@ -280,18 +280,21 @@ TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
         side.start(gets, [&](auto* done) { return remote.try_get(kLayouts[index % 3], result, index * 8, done); });
       }
     };
+    // Brings in the peer's pages where they are mapped, with a sanitizer's shadow of them, and any staging buffers.
+    const Bytes everything = remote.get(kZcopy, kGets * 8);
     issue(0, kGets / 10);
     side.barrier();
     const std::size_t warm = resident_bytes();
     issue(kGets / 10, kGets);
     expect_ok(weft_endpoint_fence(remote, 0));
-    // This leaves room for the peer's pages, where they are mapped, but not for a record of each get.
+    // This leaves no room for a record of each get.
     EXPECT_LT(resident_bytes(), warm + 4 * kMiB);
     side.barrier();
     remote.flush();
     EXPECT_TRUE(gets.done());
     expect_ok(gets.status());
     expect_bytes(results, pattern(kGets * 8, 1 - side.rank()));
+    expect_bytes(everything, results);
   });
 }
 
