@@ -222,5 +222,20 @@ TEST_P(EveryPath, AnAccessThatMeetsAHoleInAnUnpinnedRangeFails) {
       });
 }
 
+TEST_F(Api, ReadOnlyMemoryIsGivenNoRightToBeWritten) {
+  const Pages pages(Pages::page_size());
+  run([&](Side& side) {
+    const Buffer bytes = pages.bytes();
+    expect_system(mprotect(bytes.data(), bytes.size(), PROT_READ) == 0);
+    EXPECT_EQ(query(weft_memory_query, side.enrol(bytes).memory).access,
+              unsigned{WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_REMOTE_READ});
+
+    const weft_memory_params_t writable = params_for({.access = WEFT_ACCESS_REMOTE_WRITE});
+    weft_memory_t* memory = nullptr;
+    expect_error(weft_memory_register(side.context(), bytes.data(), bytes.size(), &writable, &memory), WEFT_ERR_INVALID,
+                 {"read-only"});
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -130,10 +130,12 @@ TEST_F(Api, SetUpCallsRefuseNullPointers) {
 }
 
 TEST_F(Api, DestroyingOrReleasingNullIsIgnored) {
-  expect_ok(weft_context_destroy(nullptr));
-  expect_ok(weft_worker_destroy(nullptr));
-  expect_ok(weft_memory_release(nullptr));
-  expect_ok(weft_rkey_release(nullptr));
+  run_process([] {
+    expect_ok(weft_context_destroy(nullptr));
+    expect_ok(weft_worker_destroy(nullptr));
+    expect_ok(weft_memory_release(nullptr));
+    expect_ok(weft_rkey_release(nullptr));
+  });
 }
 
 TEST_F(Api, DataPathCallsRefuseNullPointers) {

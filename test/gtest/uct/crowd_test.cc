@@ -296,5 +296,29 @@ TEST_P(EveryTransport, RanksThatOutnumberTheirCoresSpendMicrosecondsOnAMessage) 
   }
 }
 
+TEST_F(Api, APeerThatDoesNotProgressCannotTakeEveryBulkBuffer) {
+  set("WEFT_SHM_BULK_BUFFERS=32");
+  const Bytes message = pattern(8 * kKiB, 1);
+  run_star(
+      [&](Side& hub) {
+        hub.barrier();
+        for (int endpoint = 0; endpoint < 8; ++endpoint) {
+          const Link link = hub.connect(1);
+          while (link.try_send(kShort, message) == WEFT_OK) {
+          }
+        }
+        hub.connect(2).send(kShort, message);
+        hub.barrier();
+      },
+      2,
+      [&](Side& spoke) {
+        const bool is_away = spoke.rank() == 1;
+        spoke.listen();
+        spoke.barrier(is_away ? kAway : kProgressing);
+        if (!is_away) expect_bytes(spoke.receive(), message);
+        spoke.barrier(is_away ? kAway : kProgressing);
+      });
+}
+
 }  // namespace
 }  // namespace weft::test

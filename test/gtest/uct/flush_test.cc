@@ -283,5 +283,29 @@ TEST_P(EveryPath, AFenceOrdersOperationsOfEveryKindAndSpeed) {
       });
 }
 
+TEST_P(EveryPathBetweenProcesses, AWorkersFlushReportsTheErrorOfAFlushWithoutACompletion) {
+  set("WEFT_EMULATE=y");
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        expect_zeroes(remote.get(kShort, 8));
+        initiator.barrier();
+        initiator.barrier();
+        remote.put(kShort, pattern(8, 1));
+        expect_status(weft_endpoint_flush(remote, 0, nullptr), WEFT_IN_PROGRESS);
+        initiator.barrier();
+        expect_status(initiator.next_failure().status, WEFT_ERR_PEER_LOST);
+        expect_status(weft_worker_flush(initiator.worker(), 0, nullptr), WEFT_ERR_PEER_LOST);
+        expect_ok(weft_worker_flush(initiator.worker(), 0, nullptr));
+      },
+      [](Side& target) {
+        target.expose(8);
+        target.barrier();
+        target.barrier(kAway);
+        target.barrier(kAway);
+        target.die();
+      });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -251,5 +251,26 @@ TEST_P(EveryPathBetweenProcesses, APeersDeathIsSeenThoughItsForkedChildLivesOn) 
       });
 }
 
+TEST_P(EveryPathBetweenProcesses, AForkedChildThatDestroysItsParentsHandlesChangesNothing) {
+  run_each(2, [](Side& side) {
+    const Region& region = side.expose(pattern(8, side.rank()));
+    const Remote remote = side.attach();
+    remote.flush();
+    const pid_t child = fork();
+    if (child == 0) {
+      const bool harmless =
+          weft_rkey_release(remote.rkey) == WEFT_OK && weft_endpoint_close(remote, 0, nullptr) == WEFT_OK &&
+          weft_memory_release(region.memory) == WEFT_OK && weft_worker_destroy(side.worker()) == WEFT_OK &&
+          weft_context_destroy(side.context()) == WEFT_OK;
+      _exit(harmless ? 0 : 1);
+    }
+    int status = -1;
+    side.until([&] { return waitpid(child, &status, WNOHANG) == child; });
+    EXPECT_EQ(status, 0);
+    side.barrier();
+    expect_bytes(remote.get(kZcopy, 8), pattern(8, 1 - side.rank()));
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -274,5 +274,22 @@ TEST_F(Api, ASignalHandlerCanWakeASleeper) {
   });
 }
 
+TEST_F(Api, AWaitThatTimesOutLeavesAnotherCallersArmInPlace) {
+  use(WEFT_THREAD_MULTI);
+  run([](Side& side) {
+    const Link link = side.connect();
+    side.settle();
+    side.until([&] { return weft_worker_arm(side.worker()) == WEFT_OK; });
+    expect_status(wait_for(side.worker(), 50ms, [] { return false; }), WEFT_ERR_TIMED_OUT);
+
+    bool called = false;
+    Request request([&](weft_status_t) { return called = true, WEFT_OK; });
+    expect_ok(weft_pending_add(link, &request));
+    pollfd worker{.fd = query(weft_worker_query, side.worker()).fd, .events = POLLIN, .revents = 0};
+    EXPECT_EQ(poll(&worker, 1, 0), 1);
+    side.until([&] { return called; });
+  });
+}
+
 }  // namespace
 }  // namespace weft::test
