@@ -30,7 +30,10 @@ inline RemoteKey& impl(weft_rkey_t* handle) { return static_cast<RemoteKey&>(*ha
 #define WEFT_REQUIRE(argument) WEFT_CHECK(::weft::uct::not_null((argument) != nullptr, #argument))
 
 inline Status not_null(bool present, const char* name) {
-  return present ? Status::kOk : fail(Status::kInvalid, "%s is null", name);
+  if (present) [[likely]]
+    return Status::kOk;
+  static_cast<void>(fail(Status::kInvalid, "%s is null", name));
+  return Status::kInvalid;  // as a constant, so that the compiler knows that the caller goes no further
 }
 
 inline Status check_flags(unsigned flags, unsigned allowed) {
