@@ -34,15 +34,13 @@ weft_status_t weft_worker_query(weft_worker_t* worker, weft_worker_attr_t* attr)
   WEFT_REQUIRE(worker);
   WEFT_REQUIRE(attr);
   const Worker& self = impl(worker);
-  return guarded([&] {
-    std::array<std::byte, WEFT_ADDRESS_MAX> address;
-    return write_attr(attr, {.size = 0,
-                             .id = self.identity().id,
-                             .thread_mode = weft_thread_mode_t(self.thread_mode()),
-                             .address_length = WEFT_TRY(self.pack_address(address)),
-                             .interface_count = self.interfaces().size(),
-                             .fd = self.sleep_set().fd()});
-  });
+  WEFT_CHECK(write_attr(attr, {.size = 0,
+                               .id = self.identity().id,
+                               .thread_mode = weft_thread_mode_t(self.thread_mode()),
+                               .address_length = self.address_length(),
+                               .interface_count = self.interfaces().size(),
+                               .fd = self.sleep_set().fd()}));
+  return WEFT_OK;
 }
 
 weft_status_t weft_worker_address(weft_worker_t* worker, void* buffer, size_t* length) {

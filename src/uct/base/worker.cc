@@ -57,6 +57,8 @@ Status Worker::open() {
   WEFT_TRY(sleepers_.open());
   WEFT_TRY(event_loop_.open());
   WEFT_TRY(open_interfaces());
+  std::array<std::byte, WEFT_ADDRESS_MAX> address;
+  address_length_ = WEFT_TRY(pack_address(address));
   tick();
   return context_.async_thread().attach(async_client_);
 }

@@ -116,6 +116,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] const ucs::Log& log() const { return context_.log(); }
   [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] size_t address_length() const { return address_length_; }
   [[nodiscard]] ucs::ThreadMode thread_mode() const { return thread_mode_; }
   [[nodiscard]] const Limits& limits() const { return limits_; }
   [[nodiscard]] const Interfaces& interfaces() const { return interfaces_; }
@@ -151,6 +152,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   const ucs::ThreadMode thread_mode_;
   const Limits limits_;
   Identity identity_{};
+  size_t address_length_ = 0;
   weft_error_callback_t on_error_;
   void* on_error_arg_;
   bool closing_ = false;
