@@ -27,7 +27,8 @@ void expect_gone(weft_status_t status, Where where = {}) {
 std::vector<std::chrono::nanoseconds> random_moments() {
   std::minstd_rand random(std::random_device{}());
   std::vector<std::chrono::nanoseconds> moments;
-  for (auto least = 10000ns; least < 10ms; least += least / 2) moments.push_back(least + least * (random() % 50) / 100);
+  for (auto least = 10000ns; least < 10ms; least += least / 2)
+    moments.emplace_back(least + least * (random() % 50) / 100);
   return moments;
 }
 

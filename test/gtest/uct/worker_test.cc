@@ -253,7 +253,7 @@ TEST_P(EveryPath, HundredsOfEndpointsToOnePeerEachKeepTheirOrder) {
   run(
       [](Side& client) {
         std::vector<Link> links;
-        for (int i = 0; i < 200; ++i) links.push_back(client.connect_counting_replies());
+        while (links.size() < 200) links.push_back(client.connect_counting_replies());
         for (std::uint64_t number = 0; number < 3; ++number) {
           for (const Link& link : links) link.send_number(number);
         }
