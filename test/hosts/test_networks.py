@@ -133,7 +133,9 @@ def test_a_peer_that_does_not_answer_has_each_address_listed_with_its_reason(put
 
 
 def test_a_peer_with_no_usable_address_has_each_path_listed_with_its_reason(puts):
+    # The server has a route to one-way0, so that its own error cannot come before the client's.
     setup = """
+        hosts device host1 one-way0 192.168.7.9/32
         hosts device host1 docker0 172.17.0.1/16
         hosts device host2 docker0 172.17.0.1/16
         hosts device host2 storage0 192.168.7.2/24"""
