@@ -47,10 +47,11 @@ class Session {
 
   void run() {
     const Path path = connect();
+    control_.exchange("connected");  // before either side can refuse the test, and so leave the other no peer
     std::vector<Round> rounds;
     rounds.reserve(spec_.sizes.size());
     for (const std::size_t size : spec_.sizes) rounds.push_back(plan_round(spec_, path, size));
-    control_.exchange("connected");
+
     if (report_ != nullptr) report_->begin({path, wait_mode_for(spec_), role_ == Role::kBoth});
     for (const Round& round : rounds) run_round(round);
   }
