@@ -40,10 +40,19 @@ MemoryPool::MemoryPool(const Shape& shape, const Log& log, ChunkSource& source)
 
 MemoryPool::~MemoryPool() {
   if (in_use_ != 0) log_.warn("pool \"%s\" is closed with %zu of its elements never released", shape_.name, in_use_);
+  abandon();
+  trim();
+}
+
+void MemoryPool::trim() {
+  if (in_use_ != 0) return;
   for (const MutableBytes chunk : chunks_) {
     ASAN_UNPOISON_MEMORY_REGION(chunk.data(), chunk.size());
     source_.release(chunk);
   }
+  chunks_.clear();
+  free_ = nullptr;
+  capacity_ = 0;
 }
 
 Status MemoryPool::grow() noexcept {

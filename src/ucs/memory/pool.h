@@ -65,6 +65,9 @@ class MemoryPool {
     --in_use_;
   }
 
+  // Gives all its memory back to the source, unless an element is in use.
+  void trim();
+
   // The elements that are in use will never be put back, and that is no leak.
   void abandon() { in_use_ = 0; }
 

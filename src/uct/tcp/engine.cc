@@ -119,6 +119,9 @@ void Engine::watch_for_room(Connection& connection, bool wanted) {
 
 void Engine::tick() {
   for (Connection& connection : connections_) connection.tick();
+  if (sockets_ != 0) return;
+  input_buffers_.trim();
+  output_buffers_.trim();
 }
 
 // ---- Polling
