@@ -52,6 +52,17 @@ AC_DEFINE_UNQUOTED([WEFT_DEBUG_BUILD], [$debug], [1 to check thread modes and in
 
 WEFT_REPORT([transports], [self shm cma tcp])
 
+PKG_CHECK_MODULES([TOPOLOGY], [hwloc >= 2 numa], [],
+                  [AC_MSG_ERROR([Weft needs hwloc 2 and libnuma: install libhwloc-dev and libnuma-dev])])
+
+WEFT_OPTIONAL([verbs], [the rc and ud module], [libibverbs-dev],
+              [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.12], [found=yes], [:])])
+
+WEFT_OPTIONAL([libfabric], [the libfabric provider], [libfabric-dev], [
+  PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [
+    AS_IF([test -f "$($PKG_CONFIG --variable=includedir libfabric)/rdma/providers/fi_prov.h"], [found=yes])], [:])
+])
+
 WEFT_OPTIONAL([ompi], [the Open MPI BTL], [libopenmpi-dev], [
   AC_ARG_VAR([MPICC], [the compiler wrapper of Open MPI 4])
   AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc])

@@ -1,5 +1,5 @@
 # The library. Its parts are also an archive of their own, for the unit tests.
-pkginclude_HEADERS = src/uct/api/weft/weft.h src/uct/api/weft/weft.hpp
+pkginclude_HEADERS = src/uct/api/weft/tag.h src/uct/api/weft/weft.h src/uct/api/weft/weft.hpp
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weft.pc
 EXTRA_DIST += src/uct/api/weft.map

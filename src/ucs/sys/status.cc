@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -14,13 +15,20 @@ namespace {
 
 using Message = std::array<char, 2048>;
 
-thread_local Message latest;
+char* own_place() {
+  thread_local Message message;
+  return message.data();
+}
+
+std::atomic<MessagePlace> place_in_use = own_place;
+
+char* latest() { return message_place()(); }
 
 // Formats on the side first, as an argument may point into the message that it replaces.
 [[gnu::format(printf, 1, 0)]] void record(const char* format, va_list arguments) {
   Message next;
   std::vsnprintf(next.data(), next.size(), format, arguments);
-  std::memcpy(latest.data(), next.data(), std::strlen(next.data()) + 1);
+  std::memcpy(latest(), next.data(), std::strlen(next.data()) + 1);
 }
 
 }  // namespace
@@ -48,6 +56,7 @@ const char* to_string(Status status) {
     case Status::kTimedOut:    return "timed out";
     case Status::kNotFound:    return "not found";
     case Status::kExists:      return "already exists";
+    case Status::kTruncated:   return "truncated";
       // clang-format on
   }
   return "unknown status";
@@ -78,7 +87,11 @@ Status fail_errno(const char* format, ...) {
   return status;
 }
 
-const char* last_error() { return latest.data(); }
+const char* last_error() { return latest(); }
+
+MessagePlace message_place() { return place_in_use.load(std::memory_order_relaxed); }
+
+void use_message_place(MessagePlace place) { place_in_use.store(place, std::memory_order_relaxed); }
 
 void Failure::capture(Status status) noexcept {
   if (*this || status == Status::kOk) return;

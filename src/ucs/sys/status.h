@@ -14,6 +14,7 @@ enum class [[nodiscard]] Status : int{
     kTooLarge = -4,  kNoMemory = -5,     kSystem = -6,     kUnsupported = -7, kVersion = -8,
     kNoDevice = -9,  kUnreachable = -10, kAccess = -11,    kPeerClosed = -12, kPeerLost = -13,
     kProtocol = -14, kCanceled = -15,    kTimedOut = -16,  kNotFound = -17,   kExists = -18,
+    kTruncated = -19,
 };
 
 const char* to_string(Status status);
@@ -25,6 +26,11 @@ const char* to_string(Status status);
 [[gnu::cold, gnu::format(printf, 1, 2)]] Status fail_errno(const char* format, ...);
 
 const char* last_error();
+
+// Where each thread's message is kept. A module has its own copy of this code, and is given the library's place.
+using MessagePlace = char* (*)();
+MessagePlace message_place();
+void use_message_place(MessagePlace place);
 
 // An error kept for later, or for another thread.
 class Failure {

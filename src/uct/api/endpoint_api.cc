@@ -55,7 +55,8 @@ weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_
                        .path = self.is_reply() ? "the way that the peer's messages came" : self.origin()->path.c_str(),
                        .max_short = self.max_bcopy(),
                        .max_bcopy = self.max_bcopy(),
-                       .max_am_zcopy = kLongestMessage});
+                       .max_am_zcopy = kLongestMessage,
+.max_tag_short = 0});
   });
 }
 

@@ -150,7 +150,9 @@ weft_status_t weft_interface_query(weft_interface_t* iface, weft_interface_attr_
                                .native_allocated = properties.native_allocated & allowed,
                                .native_registered = properties.native_registered & allowed,
                                .latency = properties.latency,
-                               .bandwidth = properties.bandwidth}));
+                               .bandwidth = properties.bandwidth,
+.max_tag_short = 0,
+.has_atomics = properties.has_atomics ? 1 : 0}));
   return WEFT_OK;
 }
 

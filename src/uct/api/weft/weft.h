@@ -65,8 +65,9 @@ typedef enum weft_status {
   WEFT_ERR_PROTOCOL = -14,    /* One side sent what the other cannot take, such as a message with no handler. */
   WEFT_ERR_CANCELED = -15,    /* The endpoint or worker was closed first. */
   WEFT_ERR_TIMED_OUT = -16,   /* A deadline passed. */
-  WEFT_ERR_NOT_FOUND = -17,   /* An index past the end of a list. */
-  WEFT_ERR_EXISTS = -18       /* A chosen key is already in use. */
+  WEFT_ERR_NOT_FOUND = -17,   /* An index past the end of a list, or no such message or receive. */
+  WEFT_ERR_EXISTS = -18,      /* A chosen key is already in use. */
+  WEFT_ERR_TRUNCATED = -19    /* A tagged message was longer than its receive. */
 } weft_status_t;
 
 /* A few words for a status, such as "peer lost". Never null. */
@@ -116,6 +117,9 @@ typedef struct weft_device_attr {
   const char* device;    /* Empty where the transport has no device here. */
   const char* carrier;   /* For a path of another transport, as "cma" is of "shm", that transport; else null. */
   const char* unusable;  /* Why it is not used; null if it is. */
+  const char* detail;    /* What it is, in words, such as "RoCE v2, 100 Gb/s, MTU 4096"; may be empty. */
+  int numa_node;         /* The node that it is attached to; -1 if that is unknown, or all are as near. */
+  unsigned distance;     /* To it from the calling thread's CPUs, as numactl -H counts: 10 is local. Zero if unknown. */
 } weft_device_attr_t;
 
 /* Describes the device at `index`, from 0 until WEFT_ERR_NOT_FOUND. Every transport that Weft knows appears at least
@@ -173,7 +177,7 @@ WEFT_API weft_status_t weft_worker_address(weft_worker_t* worker, void* buffer, 
 WEFT_API weft_status_t weft_address_worker_id(const void* address, size_t length, uint64_t* id);
 
 /* Receives what has arrived, continues what is under way and runs the callbacks that are due. Returns how many things
- * happened. It never waits: from a callback, or while another thread is progressing the worker, it returns 0. */
+ * happened. It waits for no peer: from a callback, or while another thread is progressing the worker, it returns 0. */
 WEFT_API unsigned weft_worker_progress(weft_worker_t* worker);
 
 /* Prepares to sleep on the worker's descriptor. After WEFT_OK, whatever needs progress makes it readable: a message, a
@@ -229,6 +233,8 @@ typedef struct weft_interface_attr {
   uint32_t native_registered; /* ...and on any other. weft_rkey_query has the last word for one peer and range. */
   double latency;             /* Estimated, in seconds, one way. */
   double bandwidth;           /* Estimated, in bytes a second. */
+  size_t max_tag_short;       /* The longest weft_tag_send_short: at least 64 bytes. */
+  int has_atomics;            /* Whether its device can be the atomics_device of a registration. */
 } weft_interface_attr_t;
 
 /* Totals since the worker was created, over all the interface's endpoints. Only accepted operations count. */
@@ -305,6 +311,7 @@ typedef struct weft_endpoint_attr {
   size_t max_short;        /* The limits of weft_interface_attr_t, for this endpoint. */
   size_t max_bcopy;
   size_t max_am_zcopy;
+  size_t max_tag_short;
 } weft_endpoint_attr_t;
 
 WEFT_API weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_t* attr);
@@ -413,7 +420,10 @@ enum weft_memory_flags {
   WEFT_MEMORY_ZERO_BASED = 1 << 1,
   /* Pin nothing. The range may have holes, and may be the whole address space (null, SIZE_MAX). An access that meets a
    * hole fails with WEFT_ERR_ACCESS. */
-  WEFT_MEMORY_UNPINNED = 1 << 2
+  WEFT_MEMORY_UNPINNED = 1 << 2,
+  /* Take a device's registration from the cache, and leave it there, which makes registering a buffer again cheap. The
+   * device then guards only whole pages, and may let peers reach them after the release. */
+  WEFT_MEMORY_CACHED = 1 << 3
 };
 
 typedef struct weft_memory_params {
@@ -421,6 +431,10 @@ typedef struct weft_memory_params {
   uint32_t access; /* WEFT_ACCESS_ bits. The default is all that the memory allows. */
   uint32_t flags;  /* WEFT_MEMORY_ bits. */
   uint64_t key;
+  /* Null has the CPU do the range's atomics, which peers on a network reach by messages. Naming a device, such as
+   * "mlx5_0:1", has that do them all instead, with no help from this process for the peers that it connects. They are
+   * then not atomic with the CPU's own, and one of 4 bytes rewrites the 8 around it. The range must be aligned to 8. */
+  const char* atomics_device;
 } weft_memory_params_t;
 
 /* Lets the peers of all the context's workers reach a range, which must stay mapped, with its protection, until it is
@@ -446,6 +460,24 @@ typedef struct weft_memory_attr {
 
 WEFT_API weft_status_t weft_memory_query(weft_memory_t* memory, weft_memory_attr_t* attr);
 
+/* Tells the registration cache that a range has new pages, or is about to. The cache watches the address space itself
+ * where it can: only a program that sets WEFT_CACHE_MONITOR=caller must call this. */
+WEFT_API weft_status_t weft_context_invalidate(weft_context_t* context, const void* address, size_t length);
+
+/* The cache of registrations with devices, over all of them. The first four are totals since the context was made. */
+typedef struct weft_cache_attr {
+  size_t size;
+  uint64_t hits;
+  uint64_t misses;
+  uint64_t evictions;
+  uint64_t invalidations;
+  uint64_t entries;
+  uint64_t bytes;
+  const char* unusable; /* Why nothing can be cached; null if it can. It lasts as long as the context. */
+} weft_cache_attr_t;
+
+WEFT_API weft_status_t weft_context_query_cache(weft_context_t* context, weft_cache_attr_t* attr);
+
 #define WEFT_PACKED_KEY_MAX 248 /* No packed key is longer. */
 
 /* Packs what a peer needs to reach the range. `*length` is the room going in, and the bytes used coming out. */
@@ -458,7 +490,8 @@ WEFT_API weft_status_t weft_rkey_unpack(weft_endpoint_t* endpoint, const void* p
                                         weft_rkey_t** rkey);
 
 /* Makes a remote key from the 64-bit key alone, at once. Its operations are emulated until the peer, asked on first
- * use, has described the range. If the peer releases the key and registers it again, the remote key follows. */
+ * use, has described the range. If the peer releases a chosen key and registers it again, the remote key follows: an
+ * RDMA device could not, so there such a key stays emulated. */
 WEFT_API weft_status_t weft_rkey_from_key(weft_endpoint_t* endpoint, uint64_t key, weft_rkey_t** rkey);
 
 /* Operations under way go on. A remote key may be released before or after its endpoint is closed. Null is ignored. */
@@ -516,7 +549,8 @@ typedef struct weft_atomic {
   uint64_t compare;
 } weft_atomic_t;
 
-/* Atomic with respect to every Weft atomic on the word, whichever transport it came by, and to the CPU's own. */
+/* Atomic with respect to every Weft atomic on the word, whichever transport it came by; and to the CPU's own, unless the
+ * range has an atomics_device. */
 WEFT_API weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, uint64_t remote_address,
                                         weft_rkey_t* rkey, unsigned flags);
 
