@@ -53,6 +53,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/inet.h \
   src/ucs/sys/log.cc \
   src/ucs/sys/log.h \
+  src/ucs/sys/module.cc \
+  src/ucs/sys/module.h \
   src/ucs/sys/random.h \
   src/ucs/sys/status.cc \
   src/ucs/sys/status.h \
@@ -87,6 +89,8 @@ libweft_parts_la_SOURCES = \
   src/uct/base/initiator.h \
   src/uct/base/message_store.cc \
   src/uct/base/message_store.h \
+  src/uct/base/module.cc \
+  src/uct/base/module.h \
   src/uct/base/operation.h \
   src/uct/base/pieces.h \
   src/uct/base/region.cc \

@@ -93,7 +93,9 @@ Result<Settings> Settings::read(std::span<const Setting* const> declared, const 
 }
 
 const Settings::Entry& Settings::entry(const Setting& setting) const {
-  return *std::ranges::find(entries_, &setting, &Entry::setting);
+  // By name, as a module has its own copy of the declaration.
+  return *std::ranges::find(entries_, std::string_view(setting.name),
+                            [](const Entry& each) { return each.setting->name; });
 }
 
 }  // namespace weft::ucs

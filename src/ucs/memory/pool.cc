@@ -67,6 +67,7 @@ Status MemoryPool::grow() noexcept {
 }
 
 Status MemoryPool::add_chunk(size_t elements) {
+  elements = std::min(source_.round_up(elements * stride_) / stride_, shape_.max_elements - capacity_);
   WEFT_TRY(without_exceptions([&] {
     if (chunks_.size() == chunks_.capacity()) chunks_.reserve(2 * chunks_.size() + 1);
     return Status::kOk;

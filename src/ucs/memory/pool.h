@@ -31,6 +31,9 @@ class ChunkSource {
   virtual ~ChunkSource() = default;
   virtual Result<std::byte*> allocate(size_t size, size_t alignment) = 0;
   virtual void release(MutableBytes chunk) = 0;
+
+  // What a chunk of that size would really take, so that the pool can use it all.
+  [[nodiscard]] virtual size_t round_up(size_t size) const { return size; }
 };
 
 ChunkSource& heap_chunks();

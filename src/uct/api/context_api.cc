@@ -14,7 +14,8 @@ Status read_memory_params(const weft_memory_params_t* given, weft_memory_params_
   if (params.key != 0 && (params.flags & WEFT_MEMORY_CHOSEN_KEY) == 0) {
     return fail(Status::kInvalid, "a key is given without the flag WEFT_MEMORY_CHOSEN_KEY");
   }
-  return check_flags(params.flags, WEFT_MEMORY_CHOSEN_KEY | WEFT_MEMORY_ZERO_BASED | WEFT_MEMORY_UNPINNED);
+  return check_flags(params.flags,
+                     WEFT_MEMORY_CHOSEN_KEY | WEFT_MEMORY_ZERO_BASED | WEFT_MEMORY_UNPINNED | WEFT_MEMORY_CACHED);
 }
 
 }  // namespace
@@ -70,7 +71,10 @@ weft_status_t weft_context_query_device(weft_context_t* context, size_t index, w
                                .transport = info.transport,
                                .device = info.device.c_str(),
                                .carrier = info.carrier,
-                               .unusable = info.unusable.empty() ? nullptr : info.unusable.c_str()}));
+                               .unusable = info.unusable.empty() ? nullptr : info.unusable.c_str(),
+                               .detail = info.detail.c_str(),
+                               .numa_node = -1,
+                               .distance = 0}));
   return WEFT_OK;
 }
 

@@ -42,14 +42,18 @@ void Context::open_driver(const Transport& transport) {
     return std::ranges::any_of(devices_, [&](auto& info) { return info.transport == name && info.unusable.empty(); });
   };
 
+  if (is_reported(transport.name)) return;  // by the driver that it shares
+
   std::string reason = transport.always_on ? "" : selection_.transport_objection(transport.name);
   if (reason.empty() && transport.carrier != nullptr && !is_used(transport.carrier)) {
     reason = std::string("it is a path of ") + transport.carrier + ", which is not in use";
   }
   if (reason.empty() && transport.open == nullptr) reason = "this build of Weft does not have it";
   if (reason.empty()) {
+    const auto used = [&] { return std::ranges::count(devices_, "", &DeviceInfo::unusable); };
+    const auto used_before = used();
     Result<std::unique_ptr<Driver>> driver = transport.open(*this);
-    if (driver.ok() && is_used(transport.name)) drivers_.push_back(std::move(*driver));
+    if (driver.ok() && used() != used_before) drivers_.push_back(std::move(*driver));
     reason = driver.ok() ? "it found no device" : last_error();
   }
   if (!is_reported(transport.name)) devices_.push_back({transport.name, "", reason, transport.carrier});

@@ -11,7 +11,7 @@ namespace weft::uct {
 Endpoint::Endpoint(Interface& iface, Link& link, WorkerId peer, std::optional<Origin> origin) noexcept
     : worker_(iface.worker()),
       link_(&link),
-      max_bcopy_(iface.max_bcopy()),
+      max_bcopy_(link.max_frame_ != 0 ? link.max_frame_ - kFrameOverhead : iface.max_bcopy()),
       arrival_{{.data = nullptr, .length = 0, .sender = peer, .reply = this, .id = 0}},
       iface_(iface),
       origin_(std::move(origin)),

@@ -22,21 +22,6 @@ struct PendingLink {
   static void*& next(weft_pending_t& request) { return request.reserved[0]; }
 };
 
-// A pack or unpack callback, with the length that goes with it.
-template <class Function>
-struct Copier {
-  Function function;
-  void* arg;
-  size_t length;
-};
-
-inline Result<size_t> run_pack(const Copier<weft_pack_t>& pack, std::byte* room) {
-  const size_t length = pack.function(pack.arg, room, pack.length);
-  if (length <= pack.length) [[likely]]
-    return length;
-  return fail(Status::kInvalid, "the pack callback returned %zu, but was given only %zu bytes", length, pack.length);
-}
-
 class Endpoint final : public weft_endpoint,
                        public ListNode<InWorker>,
                        public ListNode<InTraffic>,
@@ -198,9 +183,12 @@ class Endpoint final : public weft_endpoint,
 
   Result<Route> route(RemoteKey& key, uint64_t address, size_t length, uint32_t right, uint32_t operation);
   bool try_attach(RemoteKey& key);
-  Status request_get(OperationPtr operation, uint64_t address, const RemoteKey& key);
+
   Status vet(RemoteKey& key, uint64_t address, size_t length, uint32_t right);
-  Status transfer(Operation::Kind kind, Iov iov, uint64_t address, RemoteKey& key, weft_completion_t* completion);
+  Result<OperationPtr> create(Operation::Kind kind, Iov iov, weft_completion_t* completion);
+  Status transfer(OperationPtr& operation, Iov iov, uint64_t address, RemoteKey& key);
+  Status get(OperationPtr operation, const Route& way, Iov iov, uint64_t address, RemoteKey& key);
+  Status count_copied_put(Status status, size_t length);
   template <class Fill>
   Status put_in_one_piece(const Route& route, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
                           Fill fill);

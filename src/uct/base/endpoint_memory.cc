@@ -43,6 +43,7 @@ Result<RemoteKey*> Endpoint::key_from_number(uint64_t number) {
 // False if the link is still finding out.
 bool Endpoint::try_attach(RemoteKey& key) {
   if (!worker_.limits().emulate && !gate_.any(Gate::kShut) && link_->attach(key) == Status::kInProgress) return false;
+  if (key.native.mapped != nullptr && key.range.has_device_atomics()) key.native.operations &= ~WEFT_OP_ATOMIC;
   key.state = State::kReady;
   return true;
 }
@@ -72,21 +73,27 @@ Status Endpoint::vet(RemoteKey& key, uint64_t address, size_t length, uint32_t r
 
 Result<Endpoint::Route> Endpoint::route(RemoteKey& key, uint64_t address, size_t length, uint32_t right,
                                         uint32_t operation) {
-  if (std::byte* pointer = direct(key, address, length, right)) [[likely]]
+  std::byte* pointer = direct(key, address, length, right);
+  if (pointer != nullptr && (key.native.operations & operation) != 0) [[likely]]
     return Route{pointer, true};
   WEFT_TRY(vet(key, address, length, right));
   const bool native = (key.native.operations & operation) != 0;
   WEFT_TRY(admit(native ? Gate::kForNative : Gate::kForFrames));
-  return Route{key.native.mapped != nullptr ? key.native.mapped + (address - key.range.origin) : nullptr, native};
+  return Route{native && key.native.mapped != nullptr ? key.native.mapped + (address - key.range.origin) : nullptr,
+               native};
+}
+
+Result<OperationPtr> Endpoint::create(Kind kind, Iov iov, weft_completion_t* completion) {
+  OperationPtr operation = WEFT_TRY(initiator_.create(kind, completion));
+  operation->data.assign(iov);
+  return operation;
 }
 
 // kUnsupported means that the link cannot do it after all, and that it has been admitted for emulation instead.
-Status Endpoint::transfer(Kind kind, Iov iov, uint64_t address, RemoteKey& key, weft_completion_t* completion) {
-  OperationPtr operation = WEFT_TRY(initiator_.create(kind, completion));
-  operation->data.assign(iov);
-  const Status status = initiator_.transfer(std::move(operation), key, address);
+Status Endpoint::transfer(OperationPtr& operation, Iov iov, uint64_t address, RemoteKey& key) {
+  const Status status = initiator_.transfer(operation, iov, key, address);
   if (status != Status::kUnsupported) return status;
-  key.native.operations = 0;
+  key.native.operations &= ~kZcopyOperations;
   WEFT_TRY(admit(Gate::kForFrames));
   return Status::kUnsupported;
 }
@@ -106,8 +113,17 @@ Status Endpoint::put_in_one_piece(const Route& route, size_t length, uint64_t ad
   return count(Status::kOk, counters_.puts, header.length, true);
 }
 
+Status Endpoint::count_copied_put(Status status, size_t length) {
+  if (status == Status::kNoResource) return refuse();
+  initiator_.note_copied_put();
+  return count(status, counters_.puts, length, false);
+}
+
 Status Endpoint::put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags) {
   const Route way = WEFT_TRY(route(key, address, data.size(), WEFT_ACCESS_REMOTE_WRITE, WEFT_OP_PUT_SHORT));
+  if (way.native && way.pointer == nullptr) {
+    return count_copied_put(link_->put(data, key, address, (flags & WEFT_MORE) != 0), data.size());
+  }
   return put_in_one_piece(way, data.size(), address, key, flags, [&](std::byte* room) -> Result<size_t> {
     ucs::copy_bytes(room, data.data(), data.size());
     return data.size();
@@ -116,6 +132,10 @@ Status Endpoint::put_short(Bytes data, uint64_t address, RemoteKey& key, unsigne
 
 Status Endpoint::put_bcopy(const Copier<weft_pack_t>& pack, uint64_t address, RemoteKey& key, unsigned flags) {
   const Route way = WEFT_TRY(route(key, address, pack.length, WEFT_ACCESS_REMOTE_WRITE, WEFT_OP_PUT_BCOPY));
+  if (way.native && way.pointer == nullptr) {
+    Result<size_t> packed = link_->put(pack, key, address, (flags & WEFT_MORE) != 0);
+    return count_copied_put(packed.status(), packed.ok() ? *packed : 0);
+  }
   return put_in_one_piece(way, pack.length, address, key, flags, [&](std::byte* room) { return run_pack(pack, room); });
 }
 
@@ -129,7 +149,8 @@ Status Endpoint::put_zcopy(Iov iov, size_t length, uint64_t address, RemoteKey& 
     return count(remote ? link_->check_peer() : Status::kOk, counters_.puts, length, false);
   }
   if (way.native) {
-    const Status status = transfer(Kind::kPut, iov, address, key, completion);
+    OperationPtr operation = WEFT_TRY(create(Kind::kPut, iov, completion));
+    const Status status = transfer(operation, iov, address, key);
     if (status != Status::kUnsupported) return count(status, counters_.puts, length, false);
   }
   if (length <= max_bcopy_ && !remote) {
@@ -152,13 +173,7 @@ Status Endpoint::get(uint32_t layout, Iov iov, size_t length, uint64_t address, 
     scatter(iov, way.pointer);
     return count(Status::kOk, counters_.gets, length, false);
   }
-  if (way.native) {
-    const Status status = transfer(Kind::kGet, iov, address, key, completion);
-    if (status != Status::kUnsupported) return count(status, counters_.gets, length, false);
-  }
-  OperationPtr operation = WEFT_TRY(initiator_.create(Kind::kGet, completion));
-  operation->data.assign(iov);
-  return request_get(std::move(operation), address, key);
+  return get(WEFT_TRY(create(Kind::kGet, iov, completion)), way, iov, address, key);
 }
 
 Status Endpoint::get_bcopy(const Copier<weft_unpack_t>& unpack, uint64_t address, RemoteKey& key,
@@ -168,15 +183,19 @@ Status Endpoint::get_bcopy(const Copier<weft_unpack_t>& unpack, uint64_t address
     unpack.function(unpack.arg, way.pointer, unpack.length);
     return count(Status::kOk, counters_.gets, unpack.length, false);
   }
-  OperationPtr operation = WEFT_TRY(initiator_.create(Kind::kGet, completion));
-  operation->data.assign(std::array{weft_iov_t{nullptr, unpack.length, nullptr}});
+  const weft_iov_t nowhere{nullptr, unpack.length, nullptr};
+  OperationPtr operation = WEFT_TRY(create(Kind::kGet, {&nowhere, 1}, completion));
   operation->unpack = unpack.function;
   operation->unpack_arg = unpack.arg;
-  return request_get(std::move(operation), address, key);
+  return get(std::move(operation), way, {}, address, key);
 }
 
-Status Endpoint::request_get(OperationPtr operation, uint64_t address, const RemoteKey& key) {
+Status Endpoint::get(OperationPtr operation, const Route& way, Iov iov, uint64_t address, RemoteKey& key) {
   const RangeHeader header{key.range.key, address, operation->data.remaining()};
+  if (way.native) {
+    const Status status = transfer(operation, iov, address, key);
+    if (status != Status::kUnsupported) return count(status, counters_.gets, header.length, false);
+  }
   return count(initiator_.request(std::move(operation), FrameType::kGet, ucs::bytes_of(header)), counters_.gets,
                header.length, true);
 }
@@ -194,11 +213,17 @@ Status Endpoint::atomic(const weft_atomic_t& atomic, void* result, uint64_t addr
     if (result != nullptr) std::memcpy(result, &old, atomic.width == 8 ? 8 : 4);
     return count(Status::kOk, counters_.atomics, atomic.width, false);
   }
+  const weft_iov_t old{result, result != nullptr ? atomic.width : 0, nullptr};
+  if (way.native) {
+    OperationPtr operation = WEFT_TRY(create(Kind::kAtomic, {&old, 1}, completion));
+    operation->atomic = atomic;
+    const Status status = initiator_.transfer(operation, {}, key, address);
+    return count(result == nullptr && !failed(status) ? Status::kOk : status, counters_.atomics, atomic.width, false);
+  }
   const AtomicHeader header{key.range.key, address, atomic.operand, atomic.compare, uint32_t(atomic.op), atomic.width};
   Status status = Status::kOk;
   if (result != nullptr) {
-    OperationPtr operation = WEFT_TRY(initiator_.create(Kind::kFetch, completion));
-    operation->data.assign(std::array{weft_iov_t{result, atomic.width, nullptr}});
+    OperationPtr operation = WEFT_TRY(create(Kind::kAtomic, {&old, 1}, completion));
     status = initiator_.request(std::move(operation), FrameType::kAtomicFetch, ucs::bytes_of(header));
   } else if (!link_->send(FrameType::kAtomicPost, ucs::bytes_of(header), (flags & WEFT_MORE) != 0)) {
     status = refuse();

@@ -40,8 +40,7 @@ Status Endpoint::send_zcopy(unsigned id, Iov iov, size_t length, unsigned flags,
 
 Status Endpoint::stream(Operation::Kind kind, Iov iov, FrameType type, Bytes header, unsigned flags,
                         weft_completion_t* completion) {
-  OperationPtr operation = WEFT_TRY(initiator_.create(kind, completion));
-  operation->data.assign(iov);
+  OperationPtr operation = WEFT_TRY(create(kind, iov, completion));
   operation->needs_answer = (flags & WEFT_REMOTE_COMPLETE) != 0;
   return initiator_.stream(std::move(operation), type, header);
 }

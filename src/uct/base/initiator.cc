@@ -48,10 +48,11 @@ Status Initiator::request(OperationPtr operation, FrameType type, Bytes header) 
   return Status::kInProgress;
 }
 
-Status Initiator::transfer(OperationPtr operation, RemoteKey& key, uint64_t address) {
+Status Initiator::transfer(OperationPtr& operation, Iov iov, RemoteKey& key, uint64_t address) {
   operation->native = true;
   operation->range = {key.range.key, address, operation->data.remaining()};
-  const Status status = endpoint_.link().transfer(*operation, key, address);
+  const Status status = endpoint_.link().transfer(*operation, iov, key, address);
+  operation->native = status != Status::kUnsupported;
   if (status == Status::kInProgress) adopt(std::move(operation));
   return status == Status::kNoResource ? endpoint_.refuse() : status;
 }
@@ -210,13 +211,25 @@ void Initiator::conclude(Operation& operation) {
 
 void Initiator::fail_all(const ucs::Failure& failure) {
   asked_ = 0;
+  must_drain_ = false;
   while (!unfinished_.empty()) {
     unfinished_.front().failure.capture(failure.raise());
     conclude(unfinished_.front());
   }
 }
 
+// Native puts that reported done have no operation. One that stands for them all lets a flush or a fence wait for them.
+Status Initiator::drain() {
+  if (!must_drain_) return Status::kOk;
+  OperationPtr operation = WEFT_TRY(create(Kind::kDrain, nullptr));
+  operation->native = true;
+  must_drain_ = false;
+  if (endpoint_.link().drain(*operation) == Status::kInProgress) adopt(std::move(operation));
+  return Status::kOk;
+}
+
 Status Initiator::flush(weft_completion_t* completion, FlushGroup* group) {
+  WEFT_TRY(drain());
   ucs::full_fence();  // stores to mapped memory have arrived once they have left this core
   // An answer proves that the peer lives. If none comes, the frames that did come may say why.
   if (endpoint_.gate().any(Gate::kFramesFlushed)) WEFT_TRY(endpoint_.link().check_peer());
@@ -243,6 +256,7 @@ Result<Operation*> Initiator::start_flush(Kind kind, weft_completion_t* completi
 // Frames keep their order by themselves, so a fence between frames costs nothing. The flush that any other fence needs
 // is left to the first operation that it holds back.
 void Initiator::fence() {
+  if (const Status status = drain(); failed(status)) return endpoint_.on_failure(status);
   ucs::full_fence();
   if (unfinished_.empty() && endpoint_.gate().any(Gate::kFramesFlushed)) return;
   endpoint_.gate().set(overtakable_ != 0 ? Gate::kFences : Gate::kFenceNative);
@@ -264,7 +278,7 @@ Status Initiator::pass_fence() {
 
 std::string Initiator::describe() const {
   if (unfinished_.empty()) return "";
-  constexpr std::array kNames{"message", "put", "get", "fetching atomic", "flush", "fence", "key look-up"};
+  constexpr std::array kNames{"message", "put", "get", "remote atomic", "flush", "fence", "key look-up", "flush"};
   const Operation& oldest = unfinished_.front();
   const char* wait = "for the peer to answer, which takes its progress";
   if (oldest.native) {

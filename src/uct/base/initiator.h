@@ -18,10 +18,11 @@ class Initiator {
   // Each of these starts an operation whose endpoint has admitted it, and returns what its caller should.
   Status stream(OperationPtr operation, FrameType type, Bytes header);   // sends the header, then the data
   Status request(OperationPtr operation, FrameType type, Bytes header);  // sends the header, and awaits the answer
-  Status transfer(OperationPtr operation, RemoteKey& key, uint64_t address);
+  Status transfer(OperationPtr& operation, Iov iov, RemoteKey& key, uint64_t address);  // takes it if it starts
   Status enquire(RemoteKey& key);
   void on_transferred(Operation& operation, Status status);
 
+  void note_copied_put() { must_drain_ = true; }
   Status flush(weft_completion_t* completion, FlushGroup* group);
   void fence();
   Status pass_fence();  // kOk once the fence holds nothing back
@@ -51,6 +52,7 @@ class Initiator {
   Operation& adopt(OperationPtr operation);
   void enqueue(Operation& operation);
   Result<Operation*> start_flush(Operation::Kind kind, weft_completion_t* completion);
+  Status drain();
   bool send_data(Operation& operation);
   bool ask(Operation& operation, FrameType type, Bytes header);
   void answered(Operation& operation);
@@ -66,6 +68,7 @@ class Initiator {
   uint32_t overtakable_ = 0;  // of the unfinished, those that a frame could overtake
   uint32_t asked_ = 0;        // the length of unanswered_
   uint32_t steps_ = 0;
+  bool must_drain_ = false;
   bool fence_flush_started_ = false;
   bool fenced_again_ = false;  // since that flush started
   ucs::Failure unreported_;    // of an operation without a completion, for the next flush

@@ -23,10 +23,11 @@ struct Operation : ListNode<InIssueOrder>, ListNode<InStage> {
     kMessage,
     kPut,
     kGet,
-    kFetch,
+    kAtomic,
     kFlush,
     kFence,    // the flush that a fence waits for
     kEnquiry,  // asks the peer to describe a key
+    kDrain,    // waits for the native puts that have reported done
   };
 
   Operation(Endpoint& owner, Kind what, weft_completion_t* on_done)
@@ -34,7 +35,7 @@ struct Operation : ListNode<InIssueOrder>, ListNode<InStage> {
 
   [[nodiscard]] bool sends_data() const { return kind == Kind::kMessage || kind == Kind::kPut; }
   [[nodiscard]] bool is_flush() const { return kind == Kind::kFlush || kind == Kind::kFence; }
-  [[nodiscard]] bool is_internal() const { return kind == Kind::kFence || kind == Kind::kEnquiry; }
+  [[nodiscard]] bool is_internal() const { return kind >= Kind::kFence; }
 
   // Whether a frame sent later could take effect first: a target reads for a get only when it has room to answer.
   [[nodiscard]] bool can_be_overtaken() const { return native || kind == Kind::kGet; }
@@ -48,7 +49,8 @@ struct Operation : ListNode<InIssueOrder>, ListNode<InStage> {
   FlushGroup* group = nullptr;
   RemoteKey* key = nullptr;  // of an enquiry, unless it was released meanwhile
 
-  RangeHeader range{};  // of a native transfer, in case it must be emulated after all
+  RangeHeader range{};   // of a native transfer, in case it must be emulated after all
+  weft_atomic_t atomic;  // of a native one
 
   weft_unpack_t unpack = nullptr;
   void* unpack_arg = nullptr;

@@ -13,6 +13,21 @@ namespace weft::uct {
 
 using Iov = std::span<const weft_iov_t>;
 
+// A pack or unpack callback, with the length that goes with it.
+template <class Function>
+struct Copier {
+  Function function;
+  void* arg;
+  size_t length;
+};
+
+inline Result<size_t> run_pack(const Copier<weft_pack_t>& pack, std::byte* room) {
+  const size_t length = pack.function(pack.arg, room, pack.length);
+  if (length <= pack.length) [[likely]]
+    return length;
+  return fail(Status::kInvalid, "the pack callback returned %zu, but was given only %zu bytes", length, pack.length);
+}
+
 inline void gather(std::byte* to, Iov iov) {
   for (const weft_iov_t& piece : iov) {
     ucs::copy_bytes(to, piece.buffer, piece.length);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "uct/base/atomics.h"
+
 namespace weft::uct {
 namespace {
 
@@ -26,6 +28,16 @@ Status Range::check(uint64_t address, uint64_t bytes, uint32_t right) const {
 Result<Parts> unpack_key(Bytes packed, Range& range) {
   return open_envelope(kKey, packed.first(std::min<size_t>(packed.size(), WEFT_PACKED_KEY_MAX)),
                        std::as_writable_bytes(std::span(&range, 1)));
+}
+
+Result<uint64_t> Region::apply(std::byte* word, const weft_atomic_t& atomic) const {
+  if (atomics_ != nullptr) return atomics_->apply(word, atomic);
+  return apply_atomic(word, atomic.op, atomic.width, atomic.operand, atomic.compare);
+}
+
+const MemoryDomain::Registration* Region::registration(TransportCode code) const {
+  const auto found = std::ranges::find(registrations_, code, &DomainRegistration::code);
+  return found != registrations_.end() ? found->registration.get() : nullptr;
 }
 
 Result<size_t> Region::pack_key(MutableBytes buffer) const {

@@ -13,6 +13,9 @@ namespace weft::uct {
 
 // What a peer may do, and where. These are the fields of a packed key.
 struct Range {
+  static constexpr uint16_t kDeviceAtomics = 1 << 15;  // among the flags
+
+  [[nodiscard]] bool has_device_atomics() const { return (flags & kDeviceAtomics) != 0; }
   [[nodiscard]] bool covers(uint64_t address, uint64_t bytes) const {
     return address - origin <= length && bytes <= length - (address - origin);  // an address below the origin wraps
   }
@@ -48,6 +51,12 @@ class Region : public weft_memory {
   }
   [[nodiscard]] std::byte* data() const { return data_; }
 
+  // Does an atomic for a peer, and returns the old value.
+  Result<uint64_t> apply(std::byte* word, const weft_atomic_t& atomic) const;
+
+  // Null if that transport has none.
+  [[nodiscard]] const MemoryDomain::Registration* registration(TransportCode code) const;
+
   // Returns the length.
   Result<size_t> pack_key(MutableBytes buffer) const;
 
@@ -69,6 +78,7 @@ class Region : public weft_memory {
   std::atomic<uint64_t> life_ = kAlive;
   std::unique_ptr<MemoryDomain::Allocation> allocation_;
   std::vector<DomainRegistration> registrations_;
+  MemoryDomain::Registration* atomics_ = nullptr;  // the one whose device does them
 };
 
 }  // namespace weft::uct

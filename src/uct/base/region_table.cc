@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "ucs/sys/random.h"
+#include "ucs/sys/text.h"
 
 namespace weft::uct {
 namespace {
@@ -50,9 +51,17 @@ Result<Region*> RegionTable::add(Context& context, void* data, size_t length, co
                     .misalignment = uint32_t(address % 8)};
   auto region = std::make_shared<Region>(context, static_cast<std::byte*>(data), range);
   for (MemoryDomain* domain : domains_) {
-    auto registration = domain->register_region(*region);
+    auto registration = domain->register_region(*region, params);
     if (registration.status() == Status::kUnsupported) continue;
     region->registrations_.push_back({domain->code(), WEFT_TRY(std::move(registration))});
+    if (auto* added = region->registrations_.back().registration.get(); added->does_atomics()) region->atomics_ = added;
+  }
+  if (params.atomics_device != nullptr) {
+    if (region->atomics_ == nullptr) {
+      return fail(Status::kUnsupported, "no device in use is named \"%s\" and has atomics: see weft_info -d",
+                  ucs::printable(params.atomics_device).c_str());
+    }
+    region->range_.flags |= Range::kDeviceAtomics;
   }
 
   const std::lock_guard lock(mutex_);

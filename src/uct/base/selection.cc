@@ -21,12 +21,6 @@ bool matches(const Alias& alias, std::string_view name) {
   return alias.name.ends_with('*') ? name.starts_with(alias.name.substr(0, alias.name.size() - 1)) : name == alias.name;
 }
 
-// A name without a port stands for all the ports of its device.
-bool is_device(std::string_view name, std::string_view device) {
-  const std::string lower = ucs::to_lower(device);
-  return lower == name || (lower.starts_with(name) && lower[name.size()] == ':');
-}
-
 // The transports that a name stands for, separated by commas.
 Result<std::string_view> expand(std::string_view name, const Catalog& catalog, bool foreign) {
   if (foreign) {  // UCX writes \name for "no alias", and name:aux for "only to set up connections"
@@ -50,6 +44,11 @@ std::string assignment_of(const ucs::Settings::Entry& entry) {
 }
 
 }  // namespace
+
+bool is_device(std::string_view name, std::string_view device) {
+  const std::string lower = ucs::to_lower(device);
+  return lower == name || (lower.starts_with(name) && lower[name.size()] == ':');
+}
 
 Result<Selection> Selection::read(const ucs::Settings& settings, const Catalog& catalog) {
   const ucs::Settings::Entry& entry = settings.entry(kTransports);
@@ -81,8 +80,8 @@ std::string Selection::device_objection(std::string_view device) const {
   return listed != devices_.list.denies ? "" : "left out by " + devices_.assignment;
 }
 
-bool Selection::names_device(std::string_view device) const {
-  return !devices_.list.denies && device_objection(device).empty();
+bool Selection::insists_on(std::string_view transport) const {
+  return !transports_.list.denies && transport_objection(transport).empty();
 }
 
 std::vector<std::string> Selection::missing_devices(std::span<const DeviceInfo> found) const {

@@ -17,7 +17,11 @@ struct DeviceInfo {
   std::string unusable = {};  // the reason; empty if it is used
   const char* carrier = nullptr;
   bool network = false;  // subject to WEFT_NET_DEVICES
+  std::string detail = {};
 };
+
+// Whether a name as a user gives it, in lower case, stands for a device. Without a port, it stands for all its ports.
+bool is_device(std::string_view name, std::string_view device);
 
 class Selection {
  public:
@@ -28,8 +32,8 @@ class Selection {
   [[nodiscard]] std::string transport_objection(std::string_view transport) const;
   [[nodiscard]] std::string device_objection(std::string_view device) const;
 
-  // Whether WEFT_NET_DEVICES asks for the device by name.
-  [[nodiscard]] bool names_device(std::string_view device) const;
+  // Whether WEFT_TLS asks for it by name. Trouble with it is then an error, and not a reason to go another way.
+  [[nodiscard]] bool insists_on(std::string_view transport) const;
 
   // One warning for all that was asked for by name and is missing; an error if nothing that was asked for is left.
   Status review(std::span<const DeviceInfo> found, const ucs::Log& log) const;

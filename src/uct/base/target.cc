@@ -118,7 +118,8 @@ Status Target::apply(const AtomicHeader& header, bool fetch) {
         WEFT_TRY(endpoint_.worker().regions().pin(header.key, header.address, header.width, WEFT_ACCESS_REMOTE_ATOMIC));
     std::byte* word = region->at(header.address);
     WEFT_TRY(check_alignment(reinterpret_cast<uintptr_t>(word), header.width, header.address));
-    old_value.value = apply_atomic(word, header.op, header.width, header.operand, header.compare);
+    old_value.value =
+        WEFT_TRY(region->apply(word, {weft_atomic_op_t(header.op), header.width, header.operand, header.compare}));
   }
   return fetch ? answer(old_value) : Status::kOk;
 }

@@ -15,6 +15,8 @@ bool Link::send(FrameType type, Bytes frame, bool more) {
 
 size_t Link::send_data(FrameType type, Bytes data) { return send(type, data, false) ? data.size() : 0; }
 
+Status peer_process_ended() { return fail(Status::kPeerLost, "the peer's process has ended without closing"); }
+
 Status check_wire_version(uint16_t version) {
   if (version == kWireVersion) return Status::kOk;
   return fail(

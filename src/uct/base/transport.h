@@ -21,6 +21,7 @@
 #include "uct/base/common.h"
 #include "uct/base/counters.h"
 #include "uct/base/frames.h"
+#include "uct/base/pieces.h"
 
 namespace weft::uct {
 
@@ -60,15 +61,26 @@ class Link {
   // Fails if the peer is known to be gone. Only links that write to a peer without its help need this.
   virtual Status check_peer() { return Status::kOk; }
 
-  // Fills in what the key allows natively: on memory that is not mapped, zcopy puts and gets at most.
-  // kInProgress asks for another call, after Worker::note_handshake.
+  // Fills in what the key allows natively. kInProgress asks for another call, after Worker::note_handshake.
   virtual Status attach(RemoteKey& /*key*/) { return Status::kOk; }
 
-  // A native put or get on memory that is not mapped. After kInProgress, it calls Endpoint::on_transferred.
-  // Either way, kUnsupported has it emulated instead.
-  virtual Status transfer(Operation& /*operation*/, RemoteKey& /*key*/, uint64_t /*address*/) {
+  // A native zcopy put, get or atomic on memory that is not mapped. `iov` lasts only for the call. After kInProgress,
+  // it calls Endpoint::on_transferred. Either way, kUnsupported has a zcopy operation emulated instead.
+  virtual Status transfer(Operation& /*operation*/, Iov /*iov*/, RemoteKey& /*key*/, uint64_t /*address*/) {
     return Status::kUnsupported;
   }
+
+  // Native short and bcopy puts on memory that is not mapped. They must reach the peer without any further call.
+  virtual Status put(Bytes /*data*/, const RemoteKey& /*key*/, uint64_t /*address*/, bool /*more*/) {
+    return Status::kUnsupported;
+  }
+  virtual Result<size_t> put(const Copier<weft_pack_t>& /*pack*/, const RemoteKey& /*key*/, uint64_t /*address*/,
+                             bool /*more*/) {
+    return Status::kUnsupported;
+  }
+
+  // Like a transfer that ends once the puts above have arrived. It meets no back-pressure.
+  virtual Status drain(Operation& /*operation*/) { return Status::kOk; }
 
   // Whether it has refused a frame, and had no room since.
   [[nodiscard]] virtual bool is_full() const = 0;
@@ -81,10 +93,14 @@ class Link {
 
   Endpoint* endpoint_ = nullptr;  // set once an endpoint has the link; close() clears it
   ExpressLane express_;
+  uint32_t max_frame_ = 0;  // where the way to the peer takes less than the interface
 
  private:
   friend class Endpoint;
 };
+
+// What every transport says of a peer that it knows to have died.
+Status peer_process_ended();
 
 // Fails, naming both, unless a peer's is kWireVersion.
 Status check_wire_version(uint16_t version);
@@ -106,6 +122,8 @@ class Interface : public weft_interface {
     uint32_t native_registered = 0;
     double latency;
     double bandwidth;
+    bool is_network = false;
+    bool has_atomics = false;
   };
 
   Interface(Worker& worker, Properties properties) : worker_(worker), properties_(std::move(properties)) {}
@@ -159,6 +177,12 @@ class MemoryDomain {
     virtual ~Registration() = default;
     // Its part of the packed key, which comes back in RemoteKey::parts.
     [[nodiscard]] virtual Bytes key_part() const = 0;
+
+    // Whether its device does the region's atomics. If so, those that come as messages go through `apply`.
+    [[nodiscard]] virtual bool does_atomics() const { return false; }
+    virtual Result<uint64_t> apply(std::byte* /*word*/, const weft_atomic_t& /*atomic*/) {
+      return Status::kUnsupported;
+    }
   };
 
   explicit MemoryDomain(TransportCode code) : code_(code) {}
@@ -167,7 +191,8 @@ class MemoryDomain {
   virtual Result<std::unique_ptr<Allocation>> allocate(size_t /*length*/) { return Status::kUnsupported; }
 
   // kUnsupported leaves the region to emulation.
-  virtual Result<std::unique_ptr<Registration>> register_region(const Region& region) = 0;
+  virtual Result<std::unique_ptr<Registration>> register_region(const Region& region,
+                                                                const weft_memory_params_t& params) = 0;
 
   [[nodiscard]] TransportCode code() const { return code_; }
 
@@ -193,7 +218,8 @@ class Driver {
 
 struct Transport {
   const char* name;
-  // Tells Context::add_device what it finds. Null for a path, and for a transport that this build lacks.
+  // Tells Context::add_device what it finds, also for any later transport that shares its driver. Null for a path, and
+  // for a transport that this build lacks.
   Result<std::unique_ptr<Driver>> (*open)(Context& context) = nullptr;
   std::span<const ucs::Setting* const> settings = {};
   const char* carrier = nullptr;  // for a path of another transport, whose driver then reports on it

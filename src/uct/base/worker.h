@@ -92,8 +92,9 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
     before_leaving_.add(callback);
     only_work_ = nullptr;
   }
-  void start_polling(Interface& iface);  // once it has a link; until then, its poll and arm are not called
-  void note_handshake();                 // the background thread has learnt something that Link::attach was waiting for
+  void start_polling(Interface& iface);          // once it has a link; until then, its poll and arm are not called
+  void note_unopened(const std::string& iface);  // it was left out, for the reason in last_error()
+  void note_handshake();  // the background thread has learnt something that Link::attach was waiting for
   ucs::EventLoop& event_loop() { return event_loop_; }
   [[nodiscard]] const ucs::PollSet& sleep_set() const { return sleepers_.descriptors(); }
 
@@ -175,6 +176,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::Callback signal_{Action::bind<&Worker::on_signal>(this)};
 
   Interfaces interfaces_;
+  std::vector<std::string> unopened_;
+  bool has_warned_of_unopened_ = false;
   List<Endpoint, InWorker> endpoints_;
   List<Endpoint, InTraffic> in_traffic_;
   List<RemoteKey, RemoteKey> keys_;

@@ -14,7 +14,7 @@ void add_unused_transports(const Context& context, const Interfaces& interfaces,
     const auto has_it = [&](const auto& iface) {
       return iface->properties().transport == std::string_view(info.transport);
     };
-    if (info.carrier != nullptr || std::ranges::any_of(interfaces, has_it)) continue;
+    if (info.carrier != nullptr || info.unusable.empty() || std::ranges::any_of(interfaces, has_it)) continue;
     reasons.push_back(info.transport + (info.device.empty() ? "" : "/" + info.device) + ": " + info.unusable);
   }
 }
@@ -25,6 +25,11 @@ struct CloseLink {
 };
 
 }  // namespace
+
+void Worker::note_unopened(const std::string& iface) {
+  unopened_.push_back(iface + ": " + last_error());
+  log().info("going on without %s", unopened_.back().c_str());
+}
 
 Result<size_t> Worker::pack_address(MutableBytes buffer) const {
   PathList paths;
@@ -40,7 +45,7 @@ Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& p
   }
   const Address peer = WEFT_TRY(Address::unpack(address));
 
-  std::vector<std::string> reasons;
+  std::vector<std::string> reasons = unopened_;
   Status verdict = Status::kUnreachable;
   for (const std::unique_ptr<Interface>& iface : interfaces_) {
     if (params.iface != nullptr && !is_chosen(iface)) continue;
@@ -58,6 +63,10 @@ Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& p
         iface->name() + (params.iface != nullptr ? ", as the caller asked" : ", the best that reaches the peer");
     if (!reasons.empty()) path += " (passed over " + ucs::join(reasons, "; ") + ")";
     log().debug("connected to worker %016" PRIx64 " by %s", peer.id, path.c_str());
+    // Until now nobody has missed it: a job within one node stays quiet.
+    if (iface->properties().is_network && !unopened_.empty() && !std::exchange(has_warned_of_unopened_, true)) {
+      log().warn("using %s, and going on without %s", iface->name().c_str(), unopened_.front().c_str());
+    }
 
     auto* endpoint = new Endpoint(*iface, *link, peer.id, Endpoint::Origin{params.user_data, std::move(path)});
     static_cast<void>(link.release());

@@ -50,8 +50,7 @@ void Control::receive() {
     Result<ucs::Packet> packet = ucs::receive_packet(socket_, space);
     if (packet.status() == Status::kNoResource) return;
     Status status = packet.ok() ? serve(*packet) : packet.status();
-    if (packet.status() == Status::kPeerClosed)
-      status = fail(Status::kPeerLost, "the peer's process has ended without closing");
+    if (packet.status() == Status::kPeerClosed) status = peer_process_ended();
     if (failed(status)) end(status);
   }
 }

@@ -101,7 +101,8 @@ Result<std::unique_ptr<MemoryDomain::Allocation>> Domain::allocate(size_t length
   return allocation;
 }
 
-Result<std::unique_ptr<MemoryDomain::Registration>> Domain::register_region(const Region& region) {
+Result<std::unique_ptr<MemoryDomain::Registration>> Domain::register_region(const Region& region,
+                                                                            const weft_memory_params_t& /*params*/) {
   auto stamped = std::make_unique<StampedRegion>(*this);
   const std::lock_guard lock(mutex_);
   Result<Stamp> stamp = issue_stamp();

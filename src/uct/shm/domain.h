@@ -20,7 +20,8 @@ class Domain final : public MemoryDomain {
   static Result<std::unique_ptr<Domain>> create();
 
   Result<std::unique_ptr<Allocation>> allocate(size_t length) override;
-  Result<std::unique_ptr<Registration>> register_region(const Region& region) override;
+  Result<std::unique_ptr<Registration>> register_region(const Region& region,
+                                                        const weft_memory_params_t& params) override;
 
   // The allocation with that stamp; null if it has been freed.
   std::shared_ptr<const ucs::SharedSegment> find_segment(uint64_t stamp);

@@ -45,7 +45,7 @@ class ShmLink final : public Link,
   void close() override;
   Status check_peer() override;
   Status attach(RemoteKey& key) override;
-  Status transfer(Operation& operation, RemoteKey& key, uint64_t address) override;
+  Status transfer(Operation& operation, Iov iov, RemoteKey& key, uint64_t address) override;
   [[nodiscard]] bool is_full() const override { return full_; }
   [[nodiscard]] std::string describe() const override;
 

@@ -157,7 +157,7 @@ Status ShmLink::check_peer() {
 Status ShmLink::check_process() const {
   if (peer_ != nullptr) WEFT_TRY(peer_->check());
   const bool is_gone = (peer_ == nullptr && end_) || (pid_ != 0 && kill(pid_, 0) != 0 && errno == ESRCH);
-  return is_gone ? fail(Status::kPeerLost, "the peer's process has ended without closing") : Status::kOk;
+  return is_gone ? peer_process_ended() : Status::kOk;
 }
 
 // A socket hangs up at once, unless a forked child has a copy of it.

@@ -57,7 +57,7 @@ bool ShmLink::allows_cma() const {
   return false;
 }
 
-Status ShmLink::transfer(Operation& operation, RemoteKey& key, uint64_t address) {
+Status ShmLink::transfer(Operation& operation, Iov /*iov*/, RemoteKey& key, uint64_t address) {
   if (!allows_cma()) return Status::kUnsupported;
   const bool worth_sharing =
       operation.data.rest().size() == 1 && operation.data.remaining() >= iface_.options().share_size;

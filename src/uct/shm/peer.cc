@@ -34,7 +34,7 @@ Status Peer::check() const {
   const bool ended = (ledger().life.load(std::memory_order_acquire) & FUTEX_OWNER_DIED) != 0;
   if (inbox().closed.load(std::memory_order_relaxed) != 0)
     return fail(Status::kPeerClosed, "the peer has closed its worker");
-  return ended ? fail(Status::kPeerLost, "the peer's process has ended without closing") : Status::kOk;
+  return ended ? peer_process_ended() : Status::kOk;
 }
 
 std::optional<Bytes> Peer::bulk_frame(BulkRecord record) const {
@@ -114,7 +114,7 @@ Status Peer::copy(bool to_peer, Pieces& local, uint64_t address) {
                   to_peer ? "to" : "from", address);
     } else if (errno == ESRCH) {
       WEFT_TRY(check());
-      return fail(Status::kPeerLost, "the peer's process has ended without closing");
+      return peer_process_ended();
     } else if (errno == ENOMEM) {
       return ucs::fail_errno("cannot copy to or from the peer");
     } else {

@@ -56,8 +56,7 @@ size_t Connection::read_some(MutableBytes space) {
 }
 
 Status Connection::explain_hang_up() const {
-  if (read_error_ == ECONNRESET || read_error_ == EPIPE)
-    return fail(Status::kPeerLost, "the peer's process has ended without closing");
+  if (read_error_ == ECONNRESET || read_error_ == EPIPE) return peer_process_ended();
   errno = read_error_;
   static_cast<void>(ucs::fail_errno("the connection to the peer broke"));
   return read_error_ == EFAULT ? Status::kAccess : Status::kPeerLost;

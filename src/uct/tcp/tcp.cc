@@ -38,7 +38,8 @@ class TcpInterface final : public Interface {
             .max_frame = kMaxFrame,
             .max_piece = kMaxDataFrame,
             .latency = device.is_loopback ? 5e-6 : 20e-6,
-            .bandwidth = bandwidth_of(device)};
+            .bandwidth = bandwidth_of(device),
+            .is_network = true};
   }
 
   std::shared_ptr<Engine> engine_;

@@ -29,7 +29,7 @@ void call_handler(void* handler, const weft_message_t* message) {
 }  // namespace
 
 weft_memory_params_t params_for(RegionOptions options) {
-  return {sizeof(weft_memory_params_t), options.access, options.flags, options.key};
+  return {sizeof(weft_memory_params_t), options.access, options.flags, options.key, options.atomics_device};
 }
 
 Bytes address_of(weft_worker_t* worker) {

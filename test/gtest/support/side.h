@@ -30,6 +30,7 @@ struct RegionOptions {
   std::uint32_t access = 0;
   std::uint32_t flags = 0;
   std::uint64_t key = 0;
+  const char* atomics_device = nullptr;
 };
 
 weft_memory_params_t params_for(RegionOptions options);
