@@ -52,8 +52,8 @@ AC_DEFINE_UNQUOTED([WEFT_DEBUG_BUILD], [$debug], [1 to check thread modes and in
 
 WEFT_REPORT([transports], [self shm cma tcp])
 
-PKG_CHECK_MODULES([TOPOLOGY], [hwloc >= 2 numa], [],
-                  [AC_MSG_ERROR([Weft needs hwloc 2 and libnuma: install libhwloc-dev and libnuma-dev])])
+PKG_CHECK_MODULES([TOPOLOGY], [hwloc >= 2.1 numa], [],
+                  [AC_MSG_ERROR([Weft needs hwloc 2.1 and libnuma: install libhwloc-dev and libnuma-dev])])
 
 WEFT_OPTIONAL([verbs], [the rc and ud module], [libibverbs-dev],
               [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.12], [found=yes], [:])])

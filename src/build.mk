@@ -12,7 +12,8 @@ libweft_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/src/uct/
 EXTRA_libweft_la_DEPENDENCIES = $(srcdir)/src/uct/api/weft.map
 
 noinst_LTLIBRARIES += libweft_parts.la
-libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS)
+libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(TOPOLOGY_CFLAGS)
+libweft_parts_la_LIBADD = $(TOPOLOGY_LIBS)
 libweft_parts_la_CXXFLAGS = $(AM_CXXFLAGS) $(LIBWEFT_FLAGS) -fvisibility=hidden -fvisibility-inlines-hidden
 libweft_parts_la_SOURCES = \
   src/ucs/async/acceptor.cc \
@@ -60,6 +61,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/status.h \
   src/ucs/sys/text.cc \
   src/ucs/sys/text.h \
+  src/ucs/sys/topology.cc \
+  src/ucs/sys/topology.h \
   src/ucs/sys/unix_socket.cc \
   src/ucs/sys/unix_socket.h \
   src/uct/api/catalog.cc \

@@ -1,7 +1,7 @@
 # Unit tests of the services in src/ucs.
 if HAVE_GTEST
 check_PROGRAMS += test/gtest/unit
-test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(GTEST_CFLAGS)
+test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(GTEST_CFLAGS) $(TOPOLOGY_CFLAGS)
 test_gtest_unit_LDFLAGS = -no-install
 test_gtest_unit_LDADD = libweft_parts.la -lgtest_main $(GTEST_LIBS)
 test_gtest_unit_SOURCES = \
@@ -12,7 +12,8 @@ test_gtest_unit_SOURCES = \
   test/gtest/ucs/ring_test.cc \
   test/gtest/ucs/support.h \
   test/gtest/ucs/sync_test.cc \
-  test/gtest/ucs/sys_test.cc
+  test/gtest/ucs/sys_test.cc \
+  test/gtest/ucs/topology_test.cc
 
 # Fully optimising GoogleTest's macros would take far longer than the tests run.
 test/gtest/ucs/%.$(OBJEXT): CXXFLAGS += -O1 -g1
