@@ -30,10 +30,21 @@ libweft_parts_la_SOURCES = \
   src/ucs/datastruct/callback_queue.h \
   src/ucs/datastruct/list.h \
   src/ucs/datastruct/ring.h \
+  src/ucs/memory/address_space.cc \
+  src/ucs/memory/address_space.h \
+  src/ucs/memory/change_queue.h \
   src/ucs/memory/mapping.cc \
   src/ucs/memory/mapping.h \
+  src/ucs/memory/mapping_events.cc \
+  src/ucs/memory/mapping_events.h \
+  src/ucs/memory/mapping_monitor.cc \
+  src/ucs/memory/mapping_monitor.h \
   src/ucs/memory/pool.cc \
   src/ucs/memory/pool.h \
+  src/ucs/memory/registration_cache.cc \
+  src/ucs/memory/registration_cache.h \
+  src/ucs/memory/registration_index.cc \
+  src/ucs/memory/registration_index.h \
   src/ucs/sync/biased_lock.cc \
   src/ucs/sync/biased_lock.h \
   src/ucs/sync/fence.cc \
@@ -57,6 +68,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/module.cc \
   src/ucs/sys/module.h \
   src/ucs/sys/random.h \
+  src/ucs/sys/service_thread.cc \
+  src/ucs/sys/service_thread.h \
   src/ucs/sys/status.cc \
   src/ucs/sys/status.h \
   src/ucs/sys/text.cc \

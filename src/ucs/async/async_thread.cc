@@ -4,17 +4,14 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
-
 #include <thread>
 
 namespace weft::ucs {
 
 AsyncThread::~AsyncThread() {
-  if (!started_) return;
+  if (!thread_) return;
   stop_.ring();
-  pthread_join(thread_, nullptr);
+  thread_.join();
 }
 
 Status AsyncThread::start(Action on_start) {
@@ -22,23 +19,7 @@ Status AsyncThread::start(Action on_start) {
   stop_ = WEFT_TRY(Wakeup::create());
   WEFT_TRY(loops_.add(stop_.fd(), EPOLLIN, nullptr));
   on_start_ = &on_start;
-
-  // The thread inherits the mask, so no signal can reach it even before its first instruction.
-  sigset_t all;
-  sigset_t callers;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &callers);
-  const auto main = [](void* self) -> void* {
-    static_cast<AsyncThread*>(self)->run();
-    return nullptr;
-  };
-  const int error = pthread_create(&thread_, nullptr, main, this);
-  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
-  if (error != 0) {
-    errno = error;
-    return fail_errno("cannot start the background thread (see ulimit -u)");
-  }
-  started_ = true;
+  WEFT_TRY(thread_.start("weft-async", [this] { run(); }));
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return on_start_ == nullptr; });
   return Status::kOk;
@@ -59,7 +40,6 @@ void AsyncThread::detach(Client& client) {
 }
 
 void AsyncThread::run() {
-  pthread_setname_np(pthread_self(), "weft-async");
   {
     const std::lock_guard lock(mutex_);
     (*std::exchange(on_start_, nullptr))();

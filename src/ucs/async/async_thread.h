@@ -1,8 +1,6 @@
 // The background thread of a context. It serves each owner's event loop, borrowing that owner's lock to do so.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -12,6 +10,7 @@
 #include "ucs/async/event_loop.h"
 #include "ucs/sync/biased_lock.h"
 #include "ucs/sys/log.h"
+#include "ucs/sys/service_thread.h"
 
 namespace weft::ucs {
 
@@ -43,8 +42,7 @@ class AsyncThread {
   PollSet loops_;
   Wakeup stop_;
   const Action* on_start_ = nullptr;
-  pthread_t thread_{};
-  bool started_ = false;
+  ServiceThread thread_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -1,14 +1,22 @@
 # Unit tests of the services in src/ucs.
 if HAVE_GTEST
 check_PROGRAMS += test/gtest/unit
-test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(GTEST_CFLAGS) $(TOPOLOGY_CFLAGS)
+test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_CFLAGS) $(TOPOLOGY_CFLAGS)
 test_gtest_unit_LDFLAGS = -no-install
 test_gtest_unit_LDADD = libweft_parts.la -lgtest_main $(GTEST_LIBS)
 test_gtest_unit_SOURCES = \
+  test/gtest/support/basics.cc \
+  test/gtest/support/confinement.cc \
   test/gtest/ucs/async_test.cc \
+  test/gtest/ucs/cache_support.h \
+  test/gtest/ucs/cache_test.cc \
   test/gtest/ucs/config_test.cc \
   test/gtest/ucs/datastruct_test.cc \
+  test/gtest/ucs/mapping_change_test.cc \
+  test/gtest/ucs/mapping_monitor_test.cc \
   test/gtest/ucs/memory_test.cc \
+  test/gtest/ucs/pinning_device.cc \
+  test/gtest/ucs/pinning_device.h \
   test/gtest/ucs/ring_test.cc \
   test/gtest/ucs/support.h \
   test/gtest/ucs/sync_test.cc \

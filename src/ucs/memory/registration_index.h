@@ -1,0 +1,72 @@
+// Finds a cached registration by its device, its rights and its addresses. The owner provides the locking.
+//
+// Registrations are never merged, so none has pages or rights that nobody asked for. They may overlap, but among those
+// of one device with the same rights none contains another. Their order by start is therefore their order by end, and
+// an ordered map answers both "which contains this?" and "which overlap this?" in logarithmic time.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "ucs/memory/address_space.h"
+
+namespace weft::ucs {
+
+class PinningDevice;
+
+class RegistrationIndex {
+ public:
+  struct Key {
+    PinningDevice* device;
+    AddressRange range;
+    uint32_t rights;
+
+    [[nodiscard]] bool serves(const Key& wanted) const {
+      return device == wanted.device && (wanted.rights & ~rights) == 0 && range.contains(wanted.range);
+    }
+  };
+
+  // One that serves, or null. `wanted` starts on a page boundary.
+  [[nodiscard]] Key* find(const Key& wanted) {
+    Key* hint = hints_.empty() ? nullptr : hint_for(wanted);
+    return hint != nullptr && hint->serves(wanted) ? hint : search(wanted);
+  }
+
+  // One that overlaps the range, or null.
+  [[nodiscard]] Key* find_overlapping(AddressRange range) const;
+
+  // One that `key` makes needless, or null. All must be erased before it is inserted, and none may serve it.
+  [[nodiscard]] Key* find_within(const Key& key) const;
+
+  void insert(Key& key);
+  void erase(Key& key);
+
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] size_t bytes() const { return bytes_; }
+
+ private:
+  // The registrations of one device with the same rights, by their ends.
+  struct Shelf {
+    PinningDevice* device;
+    uint32_t rights;
+    std::map<uintptr_t, Key*> keys;
+
+    [[nodiscard]] bool is_for(const Key& key) const { return device == key.device && rights == key.rights; }
+  };
+
+  Key*& hint_for(const Key& key) {
+    constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    return hints_[((key.range.begin >> 12) * kGoldenRatio) >> hint_shift_];
+  }
+  Key* search(const Key& wanted);
+
+  // A buffer is mostly used again from the same start, and a hash of that spares the search.
+  std::vector<Key*> hints_;
+  int hint_shift_ = 0;
+  std::vector<Shelf> shelves_;
+  size_t size_ = 0;
+  size_t bytes_ = 0;
+};
+
+}  // namespace weft::ucs
