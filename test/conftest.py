@@ -10,6 +10,8 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, metavar="DIR", help="a build directory, installed in DIR/stage")
+    parser.addoption("--long", action="store_true", help="in test/guest, also run the tests that are marked long")
+    parser.addoption("--card", metavar="PORT", help="run test/guest on this RDMA port, and not in the guest")
 
 
 def pytest_configure(config):

@@ -1,0 +1,18 @@
+"""Open MPI over the BTL, with rc or ud alone between its ranks."""
+
+import pytest
+from test_applications import netpipe
+
+
+def test_netpipe_finds_messages_intact(mpi):
+    assert netpipe(mpi, "NPopenmpi").least_message_bytes() > 5 << 20
+
+
+def test_buffers_that_are_mapped_again_carry_fresh_data(mpi):
+    assert mpi.check(2, "remapped").least_message_bytes() > 300 * 160 << 10
+
+
+@pytest.mark.release
+def test_puts_and_gets_under_each_synchronisation(mpi):
+    job = mpi.check(2, "epochs", "create")
+    assert job.least("puts") >= 50 and job.least("gets") >= 50
