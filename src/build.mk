@@ -16,6 +16,28 @@ libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(TOPOLOGY_CFLAGS)
 libweft_parts_la_LIBADD = $(TOPOLOGY_LIBS)
 libweft_parts_la_CXXFLAGS = $(AM_CXXFLAGS) $(LIBWEFT_FLAGS) -fvisibility=hidden -fvisibility-inlines-hidden
 libweft_parts_la_SOURCES = \
+  src/ucp/chains.h \
+  src/ucp/channel.cc \
+  src/ucp/channel.h \
+  src/ucp/channel_direct.cc \
+  src/ucp/channel_receive.cc \
+  src/ucp/channel_send.cc \
+  src/ucp/common.h \
+  src/ucp/filter.h \
+  src/ucp/matcher.cc \
+  src/ucp/matcher.h \
+  src/ucp/posted_queue.h \
+  src/ucp/receive.h \
+  src/ucp/settings.h \
+  src/ucp/source.h \
+  src/ucp/source_watch.cc \
+  src/ucp/source_watch.h \
+  src/ucp/tags.cc \
+  src/ucp/tags.h \
+  src/ucp/transfer.h \
+  src/ucp/unexpected_queue.cc \
+  src/ucp/unexpected_queue.h \
+  src/ucp/wire.h \
   src/ucs/async/acceptor.cc \
   src/ucs/async/acceptor.h \
   src/ucs/async/async_thread.cc \
@@ -85,6 +107,7 @@ libweft_parts_la_SOURCES = \
   src/uct/api/entry.cc \
   src/uct/api/entry.h \
   src/uct/api/operation_api.cc \
+  src/uct/api/tag_api.cc \
   src/uct/api/worker_api.cc \
   src/uct/base/address.cc \
   src/uct/base/address.h \
@@ -103,6 +126,7 @@ libweft_parts_la_SOURCES = \
   src/uct/base/gate.h \
   src/uct/base/initiator.cc \
   src/uct/base/initiator.h \
+  src/uct/base/layer.h \
   src/uct/base/message_store.cc \
   src/uct/base/message_store.h \
   src/uct/base/module.cc \

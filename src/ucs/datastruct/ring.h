@@ -53,6 +53,11 @@ class RingWriter {
   // Whether the room that is already known will do, without the end of a lap. The length is at most max_payload.
   [[nodiscard]] bool has_room(size_t length) const { return RingMemory::record_end(offset_, length) < limit_; }
 
+  // The same for any length.
+  [[nodiscard]] bool takes(size_t length) const {
+    return length <= RingMemory::max_payload(ring_.size) && has_room(length);
+  }
+
   // Null when the reader is a full lap behind: the caller reports back-pressure.
   [[nodiscard]] std::byte* reserve(size_t length) { return has_room(length) || find_room(length) ? room() : nullptr; }
   [[nodiscard]] std::byte* room() const { return ring_.data + offset_ + RingMemory::kHeaderSize; }

@@ -1,5 +1,6 @@
 // The one list of transports. A new one joins the library here.
 #include "uct/api/catalog.h"
+#include "ucp/settings.h"
 
 #include "uct/self/self.h"
 #include "uct/shm/shm.h"
@@ -58,6 +59,6 @@ constexpr auto kAliases = std::to_array<Alias>({
 
 }  // namespace
 
-Catalog catalog() { return {kTransportList, kAliases}; }
+Catalog catalog() { return {kTransportList, kAliases, ucp::kSettings}; }
 
 }  // namespace weft::uct

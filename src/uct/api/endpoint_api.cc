@@ -1,4 +1,5 @@
 // The C entry points for endpoints, remote keys and kept messages.
+#include "ucp/wire.h"
 #include "uct/api/entry.h"
 
 using namespace weft::uct;  // NOLINT(google-build-using-namespace)
@@ -56,7 +57,7 @@ weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_
                        .max_short = self.max_bcopy(),
                        .max_bcopy = self.max_bcopy(),
                        .max_am_zcopy = kLongestMessage,
-.max_tag_short = 0});
+                       .max_tag_short = weft::ucp::kLongestShort});
   });
 }
 

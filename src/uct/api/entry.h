@@ -56,6 +56,26 @@ inline Status check_completion(const weft_completion_t* completion) {
   return not_null(completion == nullptr || completion->callback != nullptr, "the completion's callback");
 }
 
+inline Status check_length(size_t length, size_t limit, const char* name) {
+  if (length <= limit) [[likely]]
+    return Status::kOk;
+  return fail(Status::kTooLarge, "%zu bytes are more than the endpoint's %s of %zu", length, name, limit);
+}
+
+// Also adds up the length.
+[[gnu::always_inline]] inline Status check_iov(const weft_iov_t* iov, size_t count, size_t& length) {
+  WEFT_TRY(not_null(iov != nullptr || count == 0, "iov"));
+  if (count > WEFT_IOV_MAX)
+    return fail(Status::kTooLarge, "%zu pieces are more than WEFT_IOV_MAX, %d", count, WEFT_IOV_MAX);
+  for (const weft_iov_t& piece : Iov(iov, count)) {
+    WEFT_TRY(not_null(piece.buffer != nullptr || piece.length == 0, "a piece's buffer"));
+    if (__builtin_add_overflow(length, piece.length, &length) || length > PTRDIFF_MAX) {
+      return fail(Status::kTooLarge, "the pieces are longer than the address space");
+    }
+  }
+  return Status::kOk;
+}
+
 // A C caller can store any integer in an enum, and C++ must not load one that is out of range.
 template <class Enum>
 uint32_t raw_value(const Enum& field) {

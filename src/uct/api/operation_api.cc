@@ -8,12 +8,6 @@ namespace {
 
 constexpr unsigned kZcopyFlags = WEFT_MORE | WEFT_REMOTE_COMPLETE;
 
-Status check_length(size_t length, size_t limit, const char* name) {
-  if (length <= limit) [[likely]]
-    return Status::kOk;
-  return fail(Status::kTooLarge, "%zu bytes are more than the endpoint's %s of %zu", length, name, limit);
-}
-
 [[gnu::always_inline]] inline Status check_short(const Endpoint& endpoint, const void* data, size_t length,
                                                  unsigned flags) {
   WEFT_TRY(not_null(data != nullptr || length == 0, "the buffer"));
@@ -24,20 +18,6 @@ Status check_length(size_t length, size_t limit, const char* name) {
 Status check_bcopy(const Endpoint& endpoint, size_t length, unsigned flags) {
   WEFT_TRY(check_flags(flags, WEFT_MORE));
   return check_length(length, endpoint.max_bcopy(), "max_bcopy");
-}
-
-// Also adds up the length.
-Status check_iov(const weft_iov_t* iov, size_t count, size_t& length) {
-  WEFT_TRY(not_null(iov != nullptr || count == 0, "iov"));
-  if (count > WEFT_IOV_MAX)
-    return fail(Status::kTooLarge, "%zu pieces are more than WEFT_IOV_MAX, %d", count, WEFT_IOV_MAX);
-  for (const weft_iov_t& piece : Iov(iov, count)) {
-    WEFT_TRY(not_null(piece.buffer != nullptr || piece.length == 0, "a piece's buffer"));
-    if (__builtin_add_overflow(length, piece.length, &length) || length > PTRDIFF_MAX) {
-      return fail(Status::kTooLarge, "the pieces are longer than the address space");
-    }
-  }
-  return Status::kOk;
 }
 
 [[gnu::always_inline]] inline Status check_key(weft_endpoint_t* endpoint, weft_rkey_t* rkey) {

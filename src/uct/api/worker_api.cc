@@ -1,4 +1,5 @@
 // The C entry points for workers and their interfaces.
+#include "ucp/tags.h"
 #include "uct/api/entry.h"
 
 using namespace weft::uct;  // NOLINT(google-build-using-namespace)
@@ -15,7 +16,7 @@ weft_status_t weft_worker_create(weft_context_t* context, const weft_worker_para
                                  int(mode)));
   }
   return guarded([&] {
-    *worker = WEFT_TRY(Worker::create(impl(context), known)).release();
+    *worker = WEFT_TRY(Worker::create(impl(context), known, weft::ucp::Tags::create)).release();
     return Status::kOk;
   });
 }
@@ -151,8 +152,8 @@ weft_status_t weft_interface_query(weft_interface_t* iface, weft_interface_attr_
                                .native_registered = properties.native_registered & allowed,
                                .latency = properties.latency,
                                .bandwidth = properties.bandwidth,
-.max_tag_short = 0,
-.has_atomics = properties.has_atomics ? 1 : 0}));
+                               .max_tag_short = weft::ucp::kLongestShort,
+                               .has_atomics = properties.has_atomics ? 1 : 0}));
   return WEFT_OK;
 }
 

@@ -19,6 +19,7 @@ Context::Context(ucs::Settings settings)
 
 Result<std::unique_ptr<Context>> Context::create(const Catalog& catalog, const char* const* overrides) {
   std::vector<const ucs::Setting*> declared(kCommonSettings.begin(), kCommonSettings.end());
+  declared.insert(declared.end(), catalog.layer_settings.begin(), catalog.layer_settings.end());
   for (const Transport& transport : catalog.transports) {
     declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
   }

@@ -68,7 +68,7 @@ bool Endpoint::is_flushed() const {
   return gate_.all(Gate::kFlushed) && !initiator_.has_operations() && !initiator_.has_unreported();
 }
 
-bool Endpoint::is_quiet() const { return is_flushed() && pending_.empty(); }
+bool Endpoint::is_quiet() const { return is_flushed() && pending_.empty() && !layer_is_waiting(); }
 
 // ---- The pending queue
 
@@ -125,6 +125,7 @@ Status Endpoint::close(bool force, weft_completion_t* completion) {
   if (closed_) return fail(Status::kInvalid, "the endpoint is already closed");
   closed_ = true;
   gate_.set(Gate::kShut);
+  worker_.layer().on_close(*this);
   if (force) cancel(Status::kCanceled, "the endpoint was closed by force");
   if (link_ != nullptr && may_let_go()) let_go();
   if (link_ != nullptr) deadline_.start(worker_.limits().close_timeout);
@@ -182,6 +183,7 @@ void Endpoint::advance() {
   if (link_ != nullptr && !failure_) {
     if (const Status status = target_.pump(); failed(status)) refuse_peer(status);
     initiator_.pump();
+    if (layer_part_ != nullptr) layer_part_->pump();
   }
   if (!gate_.any(Gate::kShut)) return;
   if (link_ != nullptr && may_let_go()) let_go();
@@ -203,6 +205,7 @@ void Endpoint::let_go() {
   target_.reset();
   ucs::Failure cause;
   cause.capture(why_shut());
+  worker_.layer().on_end(*this, cause);
   initiator_.fail_all(cause);
 }
 
@@ -239,7 +242,9 @@ void Endpoint::notify() {
 
 // ---- For whoever is looking into a hang
 
-bool Endpoint::is_waiting() const { return link_ != nullptr && (initiator_.is_waiting() || !pending_.empty()); }
+bool Endpoint::is_waiting() const {
+  return link_ != nullptr && (initiator_.is_waiting() || !pending_.empty() || layer_is_waiting());
+}
 
 void Endpoint::watch_for_stall(Time time) {
   const uint64_t accepted =
@@ -269,6 +274,7 @@ std::string Endpoint::describe() const {
   add(bool(failure_), failure_.message());
   add(closed_, "closing");
   add(true, initiator_.describe());
+  if (layer_part_ != nullptr) add(true, layer_part_->describe());
   add(!pending_.empty(), ucs::format("%zu pending requests wait for room", pending_.size()));
   add(!has_credit(), "messages wait for credit: the peer is not progressing, or keeps too many");
   add(gate_.any(Gate::kFences), "a fence holds back later operations");

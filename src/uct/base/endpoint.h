@@ -83,6 +83,7 @@ class Endpoint final : public weft_endpoint,
   Result<RemoteKey*> unpack_key(Bytes packed);
   Result<RemoteKey*> key_from_number(uint64_t number);
   void attach(RemoteKey& key);
+  bool try_attach(RemoteKey& key);  // for a key that has not been used yet, and so needs no fence
 
   Status flush(weft_completion_t* completion);
   Status fence();
@@ -90,6 +91,40 @@ class Endpoint final : public weft_endpoint,
   Status close(bool force, weft_completion_t* completion);
   Status hold();
   Status unhold();
+
+  // ---- For the layer above.
+
+  [[gnu::always_inline]] Status admit_for_layer() { return admit(Gate::kForFrames); }
+
+  // `write(room)` writes the frame. False if the link is full.
+  template <class Write>
+  [[gnu::always_inline]] bool write_frame(FrameType type, size_t length, bool more, Write write) {
+    ExpressLane& lane = link_->express_;
+    const bool is_express = lane.writer.takes(length);
+    std::byte* room = is_express ? lane.writer.room() : link_->reserve(length);
+    if (room == nullptr) [[unlikely]]
+      return false;
+    write(room);
+    if (!is_express) {
+      link_->commit(type, length, more);
+      return true;
+    }
+    lane.writer.commit(ExpressLane::kTagBase + uint32_t(type), length);
+    ucs::light_fence();  // as in send_express
+    if (lane.bell->load(std::memory_order_relaxed) != 0) [[unlikely]]
+      link_->notify();
+    return true;
+  }
+
+  // Not in its own counters, against which credit is checked.
+  void count_layer_message(size_t length) {
+    iface_.past_counters().sent.add(length);
+    initiator_.note_step();
+  }
+
+  std::unique_ptr<LayerPart>& layer_part() { return layer_part_; }
+  [[nodiscard]] bool has_ended() const { return link_ == nullptr; }
+  Status why_shut() const;
 
   // ---- For its link.
 
@@ -179,11 +214,8 @@ class Endpoint final : public weft_endpoint,
     return gate_.any(Gate::kForNative) ? nullptr : key.native.direct(key.range, address, length, right);
   }
   Status admit_slowly(uint32_t bits);
-  Status why_shut() const;
 
   Result<Route> route(RemoteKey& key, uint64_t address, size_t length, uint32_t right, uint32_t operation);
-  bool try_attach(RemoteKey& key);
-
   Status vet(RemoteKey& key, uint64_t address, size_t length, uint32_t right);
   Result<OperationPtr> create(Operation::Kind kind, Iov iov, weft_completion_t* completion);
   Status transfer(OperationPtr& operation, Iov iov, uint64_t address, RemoteKey& key);
@@ -217,6 +249,7 @@ class Endpoint final : public weft_endpoint,
   void on_deadline();
   [[nodiscard]] bool is_flushed() const;
   [[nodiscard]] bool is_waiting() const;
+  [[nodiscard]] bool layer_is_waiting() const { return layer_part_ != nullptr && layer_part_->is_waiting(); }
 
   // The data path's own line.
   Worker& worker_;
@@ -230,6 +263,7 @@ class Endpoint final : public weft_endpoint,
   Interface& iface_;
   Initiator initiator_{*this};
   Target target_{*this};
+  std::unique_ptr<LayerPart> layer_part_;
   ucs::RequestQueue<weft_pending_t, PendingLink> pending_;
   bool in_pending_callback_ = false;
 

@@ -47,7 +47,9 @@ Status Endpoint::stream(Operation::Kind kind, Iov iov, FrameType type, Bytes hea
 
 void Endpoint::receive_protocol(FrameType type, Bytes frame) {
   if (is_deaf()) return;
-  if (const Status status = dispatch(type, frame); failed(status)) refuse_peer(status);
+  const Status status =
+      type >= FrameType::kLayerData ? worker_.layer().receive(*this, type, frame) : dispatch(type, frame);
+  if (failed(status)) refuse_peer(status);
 }
 
 Status Endpoint::dispatch(FrameType type, Bytes frame) {
@@ -69,6 +71,12 @@ Status Endpoint::dispatch(FrameType type, Bytes frame) {
 size_t Endpoint::receive_in_place(FrameType type, size_t length, ucs::Method<size_t(MutableBytes)> read) {
   size_t placed = 0;
   const auto place = [&]() -> Status {
+    if (type == FrameType::kLayerData) {
+      if (layer_part_ == nullptr) return fail(Status::kProtocol, "%zu bytes came that nothing awaits", length);
+      placed = read(WEFT_TRY(layer_part_->data_room(length)));
+      layer_part_->on_data_placed(placed);
+      return Status::kOk;
+    }
     if (type == FrameType::kAnswerData) {
       placed = read(WEFT_TRY(initiator_.answer_room(length)));
       initiator_.on_answer_placed(placed);

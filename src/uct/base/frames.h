@@ -29,9 +29,18 @@ enum class FrameType : uint16_t {
   kAnswerData,
   kCredit,   // the total cost of messages up to which the other side may now send
   kRefusal,  // a 32-bit status and its message; the last frame
+
+  kLayerData = 271,  // this and the rest belong to the layer above: see layer.h
+  kLayer,
+  kLast = kLayer + 15,
 };
 
 constexpr bool is_message(FrameType type) { return type < FrameType::kMessageStart; }
+
+// Those that a transport may cut anywhere, and receive in place.
+constexpr bool is_data(FrameType type) {
+  return type == FrameType::kRequestData || type == FrameType::kAnswerData || type == FrameType::kLayerData;
+}
 
 struct MessageHeader {
   uint32_t id;

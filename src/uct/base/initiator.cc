@@ -28,6 +28,12 @@ Operation& Initiator::adopt(OperationPtr operation) {
   return *operation.release();
 }
 
+Operation& Initiator::adopt_for_layer(OperationPtr operation) {
+  Operation& adopted = adopt(std::move(operation));
+  if (adopted.completion != nullptr) List<Operation, InIssueOrder>::remove(adopted);
+  return adopted;
+}
+
 void Initiator::enqueue(Operation& operation) {
   unsent_.push_back(operation);
   endpoint_.gate().set(Gate::kBacklog);

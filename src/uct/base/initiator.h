@@ -22,6 +22,11 @@ class Initiator {
   Status enquire(RemoteKey& key);
   void on_transferred(Operation& operation, Status status);
 
+  // An operation that the layer above sees through, and ends with finish. A graceful close waits for it. A flush does
+  // so only if it has no completion, as it may take the peer's program any time.
+  Operation& adopt_for_layer(OperationPtr operation);
+  void note_step() { ++steps_; }
+
   void note_copied_put() { must_drain_ = true; }
   Status flush(weft_completion_t* completion, FlushGroup* group);
   void fence();

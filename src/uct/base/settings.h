@@ -23,6 +23,10 @@ inline constexpr ucs::ListSetting kNetDevices{
 inline constexpr ucs::ChoiceSetting kLogLevel{{"WEFT_LOG_LEVEL", "warn", "How much is written to standard error."},
                                               ucs::kLogLevelNames};
 
+inline constexpr ucs::FlagSetting kReport{
+    {"WEFT_REPORT", "no",
+     "When a worker is destroyed, write to standard error what each of its interfaces has carried."}};
+
 inline constexpr ucs::FlagSetting kEmulate{
     {"WEFT_EMULATE", "no",
      "Send every put, get and atomic as messages, even where the path could do it natively. For telling a fault of a "
@@ -70,7 +74,7 @@ inline constexpr ucs::TimeSetting kStallWarning{
      "An endpoint that has waited this long without progress logs once what it waits for."}};
 
 inline constexpr auto kCommonSettings = std::to_array<const ucs::Setting*>(
-    {&kTransports, &kNetDevices, &kLogLevel, &kEmulate, &kMaxOutstanding, &kMessageWindow, &kKeepLimit,
+    {&kTransports, &kNetDevices, &kLogLevel, &kReport, &kEmulate, &kMaxOutstanding, &kMessageWindow, &kKeepLimit,
      &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning});
 
 }  // namespace weft::uct

@@ -9,10 +9,6 @@
 namespace weft::uct {
 namespace {
 
-Status malformed(FrameType type, Bytes frame) {
-  return fail(Status::kProtocol, "a frame of type %u and %zu bytes makes no sense", unsigned(type), frame.size());
-}
-
 // For frames that hold one header and nothing else.
 template <class Header>
 Result<Header> only(FrameType type, Bytes frame) {

@@ -25,6 +25,10 @@ Status check_wire_version(uint16_t version) {
       version, kWireVersion);
 }
 
+Status malformed(FrameType type, Bytes frame) {
+  return fail(Status::kProtocol, "a frame of type %u and %zu bytes makes no sense", unsigned(type), frame.size());
+}
+
 void write_refusal(ByteWriter& writer, const ucs::Failure& failure) {
   writer.write(int32_t(failure.status()));
   writer.append(ucs::bytes_at(failure.message(), std::min(std::strlen(failure.message()), writer.room())));

@@ -105,6 +105,9 @@ Status peer_process_ended();
 // Fails, naming both, unless a peer's is kWireVersion.
 Status check_wire_version(uint16_t version);
 
+// Fails, naming the frame.
+Status malformed(FrameType type, Bytes frame);
+
 // The body of a refusal, in a frame or in a transport's own handshake: as much of the message as fits.
 void write_refusal(ByteWriter& writer, const ucs::Failure& failure);
 
@@ -122,6 +125,8 @@ class Interface : public weft_interface {
     uint32_t native_registered = 0;
     double latency;
     double bandwidth;
+    // With another process: two cores copy frames at once, and even an unused link notices the end of its peer.
+    bool shared_memory = false;
     bool is_network = false;
     bool has_atomics = false;
   };
@@ -156,7 +161,7 @@ class Interface : public weft_interface {
   [[nodiscard]] size_t max_bcopy() const { return properties_.max_frame - kFrameOverhead; }
   [[nodiscard]] std::string name() const { return properties_.transport + ("/" + properties_.device); }
 
-  // What the endpoints that are gone had counted.
+  // What the endpoints that are gone had counted, and the messages of the layer above.
   Counters& past_counters() { return past_counters_; }
 
  private:
@@ -236,6 +241,7 @@ struct Alias {
 struct Catalog {
   std::span<const Transport> transports;
   std::span<const Alias> aliases;
+  std::span<const ucs::Setting* const> layer_settings;
 };
 
 }  // namespace weft::uct

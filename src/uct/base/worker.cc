@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "ucs/sys/random.h"
 #include "ucs/sys/text.h"
@@ -46,8 +47,10 @@ Worker::Worker(Context& context, const weft_worker_params_t& params)
   ++context_.worker_count();
 }
 
-Result<std::unique_ptr<Worker>> Worker::create(Context& context, const weft_worker_params_t& params) {
+Result<std::unique_ptr<Worker>> Worker::create(Context& context, const weft_worker_params_t& params,
+                                               Layer::Factory make_layer) {
   std::unique_ptr<Worker> worker(new Worker(context, params));
+  worker->layer_ = make_layer(*worker);
   WEFT_TRY(worker->open());
   return worker;
 }
@@ -79,6 +82,7 @@ Worker::~Worker() {
   context_.async_thread().detach(async_client_);
   close_endpoints();
   finish_sending();
+  if (context_.settings().get(kReport)) report_traffic();
   if (!keys_.empty()) log().info("a worker is destroyed with %zu remote keys never released", keys_.count());
   while (!keys_.empty()) key_pool_.destroy(keys_.front());
   while (!endpoints_.empty()) delete &endpoints_.front();
@@ -92,6 +96,7 @@ void Worker::close_endpoints() {
   closing_ = true;
   progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
   for (Endpoint& endpoint : endpoints_) endpoint.abandon();
+  if (layer_ != nullptr) layer_->abandon();
   while (due_.dispatch() != 0) {
   }
 }
@@ -267,11 +272,29 @@ Counters Worker::counters(Interface& iface) const {
   return total;
 }
 
+void Worker::report_traffic() const {
+  for (const std::unique_ptr<Interface>& iface : interfaces_) {
+    const Counters total = counters(*iface);
+    if (total.sent.count + total.received.count + total.puts.count + total.gets.count + total.atomics.count == 0)
+      continue;
+    // Standard error has no buffer, so one call is one write, and the lines of many ranks do not mix.
+    static_cast<void>(
+        std::fprintf(stderr,
+                     "weft: worker %016" PRIx64 " over %s/%s: sent %" PRIu64 " messages (%" PRIu64
+                     " bytes), received %" PRIu64 " messages (%" PRIu64 " bytes), puts %" PRIu64 " (%" PRIu64
+                     " bytes), gets %" PRIu64 " (%" PRIu64 " bytes), atomics %" PRIu64 ", emulated %" PRIu64 "\n",
+                     identity_.id, iface->properties().transport, iface->properties().device.c_str(), total.sent.count,
+                     total.sent.payload_bytes(), total.received.count, total.received.payload_bytes(), total.puts.count,
+                     total.puts.bytes, total.gets.count, total.gets.bytes, total.atomics.count, total.emulated));
+  }
+}
+
 void Worker::tick() {
   ticker_.start(std::clamp(limits_.stall_warning / 2, kShortestTickPeriod, kTickPeriod));
   for (const std::unique_ptr<Interface>& iface : interfaces_) iface->tick();
   const Time time = ucs::now();
   for (Endpoint& endpoint : in_traffic_) endpoint.watch_for_stall(time);
+  layer_->tick(time);
 }
 
 std::string Worker::describe() {
@@ -282,7 +305,7 @@ std::string Worker::describe() {
   if (!due_.empty()) text += "  callbacks are due: they wait for the program to call progress\n";
   for (const std::unique_ptr<Interface>& iface : interfaces_) text += "  interface " + iface->name() + "\n";
   for (const Endpoint& endpoint : endpoints_) text += "  " + endpoint.describe() + "\n";
-  return text;
+  return text + layer_->describe();
 }
 
 }  // namespace weft::uct

@@ -15,6 +15,7 @@
 #include "ucs/memory/pool.h"
 #include "ucs/sync/biased_lock.h"
 #include "uct/base/context.h"
+#include "uct/base/layer.h"
 #include "uct/base/message_store.h"
 #include "uct/base/operation.h"
 #include "uct/base/remote_key.h"
@@ -62,7 +63,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   };
 
   // These take the lock themselves.
-  static Result<std::unique_ptr<Worker>> create(Context& context, const weft_worker_params_t& params);
+  static Result<std::unique_ptr<Worker>> create(Context& context, const weft_worker_params_t& params,
+                                                Layer::Factory make_layer);
   ~Worker();
   inline unsigned progress();
   void signal();
@@ -121,8 +123,10 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   [[nodiscard]] ucs::ThreadMode thread_mode() const { return thread_mode_; }
   [[nodiscard]] const Limits& limits() const { return limits_; }
   [[nodiscard]] const Interfaces& interfaces() const { return interfaces_; }
+  [[nodiscard]] const List<Endpoint, InWorker>& endpoints() const { return endpoints_; }
   ucs::BiasedLock& lock() { return lock_; }
   Sleepers& sleepers() { return sleepers_; }
+  Layer& layer() { return *layer_; }
   RegionReader& regions() { return regions_; }
   MessageStore& messages() { return messages_; }
   ucs::ObjectPool<Operation>& operation_pool() { return operation_pool_; }
@@ -138,6 +142,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   unsigned progress_in_full();
   unsigned finish_progress(unsigned events);
   void finish_sending();
+  void report_traffic() const;
   void on_signal() {}
 
   ucs::BiasedLock lock_;
@@ -175,6 +180,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::Callback completer_{Action::bind<&Worker::run_completions>(this)};
   ucs::Callback signal_{Action::bind<&Worker::on_signal>(this)};
 
+  std::unique_ptr<Layer> layer_;
   Interfaces interfaces_;
   std::vector<std::string> unopened_;
   bool has_warned_of_unopened_ = false;

@@ -24,7 +24,8 @@ Interface::Properties properties_for(const Options& options) {
           .native_allocated = kAllOperations,
           .native_registered = options.cma ? kZcopyOperations : 0,
           .latency = 100e-9,
-          .bandwidth = 15e9};
+          .bandwidth = 15e9,
+          .shared_memory = true};
 }
 
 // Whoever shares memory with a process can corrupt it. Returns the peer's pid.

@@ -18,10 +18,6 @@ constexpr size_t kGlimpse = 128;
 
 static_assert(Connection::kInputSize >= sizeof(FrameHeader) + padded(kMaxFrame) + 8);
 
-bool is_data(uint32_t type) {
-  return type == uint32_t(FrameType::kRequestData) || type == uint32_t(FrameType::kAnswerData);
-}
-
 }  // namespace
 
 unsigned Connection::receive() {
@@ -102,10 +98,10 @@ Status Connection::deliver_input(unsigned& count) {
     if (input.size() < sizeof(FrameHeader)) break;
     FrameHeader header{};
     std::memcpy(&header, input.data(), sizeof header);
-    if (header.length > (is_data(header.type) ? kMaxDataFrame : kMaxFrame)) [[unlikely]] {
+    if (header.length > (is_data(FrameType(header.type)) ? kMaxDataFrame : kMaxFrame)) [[unlikely]] {
       return fail(Status::kProtocol, "the peer sent a frame of %u bytes, which is past the limit", header.length);
     }
-    if (is_data(header.type)) [[unlikely]] {
+    if (is_data(FrameType(header.type))) [[unlikely]] {
       data_frame_ = header;
       padding_ = padded(header.length) - header.length;
       in_begin_ += sizeof header;
@@ -121,7 +117,7 @@ Status Connection::deliver_input(unsigned& count) {
 
 [[gnu::always_inline]] inline Status Connection::deliver(const FrameHeader& header, Bytes payload) {
   const ChannelId id = header.channel ^ 1;
-  if (header.type <= uint32_t(FrameType::kRefusal) || header.type == kCloseChannel) [[likely]] {
+  if (header.type <= uint32_t(FrameType::kLast) || header.type == kCloseChannel) [[likely]] {
     Channel* channel = find_channel(id);
     if (channel != nullptr && header.type != kCloseChannel) [[likely]] {
       channel->endpoint_->receive(FrameType(header.type), payload);

@@ -21,11 +21,18 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/paths.h \
   test/gtest/support/processes.cc \
   test/gtest/support/processes.h \
+  test/gtest/support/seed.h \
   test/gtest/support/side.cc \
   test/gtest/support/side.h \
   test/gtest/support/usage.cc \
   test/gtest/support/usage.h \
   test/gtest/support/waiting.cc \
+  test/gtest/ucp/tag_failure_test.cc \
+  test/gtest/ucp/tag_match_test.cc \
+  test/gtest/ucp/tag_message_test.cc \
+  test/gtest/ucp/tag_random_test.cc \
+  test/gtest/ucp/tagged.cc \
+  test/gtest/ucp/tagged.h \
   test/gtest/uct/access_test.cc \
   test/gtest/uct/atomic_test.cc \
   test/gtest/uct/bad_input_test.cc \
@@ -52,4 +59,5 @@ test_gtest_conformance_SOURCES = \
 
 # The tests' time goes in the library and the harness. Optimising their bodies would only double the time to build them.
 test/gtest/uct/%.$(OBJEXT): CXXFLAGS += -Og -g1
+test/gtest/ucp/%.$(OBJEXT): CXXFLAGS += -Og -g1
 endif

@@ -3,13 +3,12 @@
 // CONFORMANCE_SEED repeats a run's choices, though not its threads' timing. CONFORMANCE_STEPS makes the run long:
 //   CONFORMANCE_STEPS=1000000 test/gtest/conformance --gtest_filter='*Random*'
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <list>
 #include <map>
 #include <optional>
 
 #include "support/harness.h"
+#include "support/seed.h"
 
 namespace weft::test {
 namespace {
@@ -18,17 +17,6 @@ constexpr int kSides = 2;
 constexpr int kMostThreads = 4;
 // Each thread has a slice of the peer's region to itself.
 constexpr std::size_t kSlice = 512 * kKiB;
-
-std::uint64_t number_from_environment(const char* name, std::uint64_t fallback) {
-  const char* text = std::getenv(name);
-  if (text == nullptr) return fallback;
-  const std::string_view digits = text;
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  if (error != std::errc() || end != digits.end())
-    throw std::invalid_argument(name + std::string(" takes a whole number"));
-  return number;
-}
 
 // The start of each message. A pattern follows.
 struct Label {
@@ -245,8 +233,7 @@ void check_messages(Side& side, Model& model) {
 }
 
 TEST_P(EveryPath, RandomOperationsAgreeWithAPlainModel) {
-  const std::uint64_t seed =
-      number_from_environment("CONFORMANCE_SEED", Clock::now().time_since_epoch().count() % 1'000'000'000);
+  const std::uint64_t seed = seed_of_run();
   const std::uint64_t steps = number_from_environment("CONFORMANCE_STEPS", built_with("sanitizer: no") ? 4000 : 1000);
   SCOPED_TRACE("CONFORMANCE_SEED=" + std::to_string(seed));
   allow(kTestTimeLimit + std::chrono::seconds(steps / 100));

@@ -28,7 +28,7 @@ typedef struct weft_envelope {
 
 /* Sends the pieces as one message. After WEFT_OK, or the completion, they are free again: a long message completes only
  * once a receive has matched it. It takes WEFT_MORE, and WEFT_REMOTE_COMPLETE, which here means that a receive has the
- * data, as for MPI_Ssend. */
+ * data, as for MPI_Ssend. A flush or a fence waits for a send that is in progress only if that has no completion. */
 WEFT_API weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const weft_iov_t* iov,
                                      size_t iov_count, unsigned flags, weft_completion_t* completion);
 
@@ -41,7 +41,8 @@ typedef struct weft_tag_filter {
   uint64_t tag;
   uint64_t mask; /* The bits of the tag that must be equal: UINT64_MAX for all. */
   /* Null for any source; else only messages from this endpoint's peer, whichever endpoint they come by. If that peer is
-   * lost, the receive fails. */
+   * lost, the receive fails, as does a later receive or probe that finds no message. Closing the endpoint cancels it.
+   */
   weft_endpoint_t* source;
   uint32_t space;
 } weft_tag_filter_t;

@@ -1,0 +1,113 @@
+// Chooses how a message goes, and streams its data.
+#include "ucp/channel.h"
+
+namespace weft::ucp {
+
+Status Channel::send(const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
+                     weft_completion_t* completion) {
+  const bool is_synchronous = (flags & WEFT_REMOTE_COMPLETE) != 0;
+  const bool may_be_eager = !is_synchronous && length <= commons_.eager_size && spent_ < credit_;
+  if (may_be_eager && length <= std::min(endpoint_.max_bcopy(), piece_size(length))) {
+    WEFT_TRY(send_whole(endpoint_, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); }));
+    spent_ += length;
+    return Status::kOk;
+  }
+
+  WEFT_TRY(endpoint_.admit_for_layer());
+  uct::OperationPtr operation = WEFT_TRY(endpoint_.initiator().create(uct::Operation::Kind::kMessage, completion));
+  Transfer& transfer = *WEFT_TRY(commons_.transfers.create(*this));
+  transfer.data.assign(iov);
+  transfer.tag = envelope.tag;
+  transfer.left = length;
+  // Without a completion, a flush tells of it, and that promises that the target has the data.
+  transfer.wants_done = is_synchronous || completion == nullptr;
+
+  // Behind other data, it would have to wait anyway.
+  const bool eagerly = may_be_eager && !transfer.wants_done && outgoing_.empty();
+  if (const Status status = announce(transfer, envelope, eagerly, eagerly || (flags & WEFT_MORE) != 0);
+      failed(status)) {
+    finish(transfer, status);
+    return status;
+  }
+  endpoint_.count_layer_message(length);
+  if (eagerly) spent_ += length;
+  if (eagerly && send_data(transfer)) {
+    finish(transfer, Status::kOk);
+    return Status::kOk;
+  }
+  transfer.send = &endpoint_.initiator().adopt_for_layer(std::move(operation));
+  set_step(transfer, eagerly ? Step::kSending : Step::kOffered);
+  return Status::kInProgress;
+}
+
+Status Channel::announce(Transfer& transfer, const weft_envelope_t& envelope, bool eagerly, bool more) {
+  const Heading heading{.tag = envelope.tag,
+                        .immediate = envelope.has_immediate != 0 ? envelope.immediate : 0,
+                        .length = transfer.left,
+                        .send = transfer.id,
+                        .variant = uint16_t(Variant::of(envelope)),
+                        .wants_done = transfer.wants_done};
+  uct::Link& link = endpoint_.link();
+  std::byte* room = link.reserve(sizeof heading + (eagerly ? 0 : WEFT_PACKED_KEY_MAX));
+  if (room == nullptr) return endpoint_.refuse();
+  std::memcpy(room, &heading, sizeof heading);
+  const size_t key_size = eagerly ? 0 : expose_for_get(transfer, {room + sizeof heading, WEFT_PACKED_KEY_MAX});
+  link.commit(type_of(eagerly ? Frame::kStream : Frame::kOffer), sizeof heading + key_size, more);
+  return Status::kOk;
+}
+
+Status Channel::on_accept(const Acceptance& acceptance, Bytes key) {
+  Transfer& transfer = *WEFT_TRY(find(acceptance.send, Step::kOffered, Step::kOffered));
+  if (acceptance.length == 0 || acceptance.length > transfer.left) {
+    return fail(Status::kProtocol, "%" PRIu64 " bytes were asked of a tagged message of %zu", acceptance.length,
+                transfer.left);
+  }
+  transfer.peer_id = acceptance.receive;
+  transfer.left = acceptance.length;
+  move_or_copy(transfer, key);
+  return Status::kOk;
+}
+
+void Channel::pump_data() {
+  while (!outgoing_.empty()) {
+    Transfer& transfer = outgoing_.front();
+    if (transfer.step == Step::kToStart) {
+      if (!endpoint_.link().send(type_of(Frame::kStart), ucs::bytes_of(transfer.peer_id), true)) return;
+      transfer.step = Step::kSending;
+    }
+    if (!send_data(transfer)) return;
+    if (transfer.wants_done) {
+      set_step(transfer, Step::kSent);
+    } else {
+      finish(transfer, Status::kOk);
+    }
+  }
+}
+
+// False if some is left.
+bool Channel::send_data(Transfer& transfer) {
+  if (transfer.piece == 0) transfer.piece = piece_size(transfer.left);
+  for (size_t sent = 0; transfer.left != 0;) {
+    if (sent >= Endpoint::kBytesPerTurn) {
+      endpoint_.on_writable();
+      return false;
+    }
+    const Bytes piece = transfer.data.front(std::min(transfer.left, transfer.piece));
+    const size_t taken = endpoint_.link().send_data(FrameType::kLayerData, piece);
+    if (taken == 0) return false;
+    transfer.data.advance(taken);
+    transfer.left -= taken;
+    sent += taken;
+    endpoint_.initiator().note_step();
+  }
+  return true;
+}
+
+// In shared memory the receiver copies one piece out while the sender copies the next one in.
+size_t Channel::piece_size(size_t length) const {
+  const uct::Interface::Properties& path = endpoint_.iface().properties();
+  if (!path.shared_memory) return path.max_piece;
+  return std::min(path.max_piece, std::max(commons_.piece_size, ucs::align_up(length / 8, ucs::kCacheLine)));
+}
+
+}  // namespace weft::ucp

@@ -1,0 +1,138 @@
+// Brings receives and messages together.
+#include "ucp/tags.h"
+
+namespace weft::ucp {
+namespace {
+
+Filter filter_of(const weft_tag_filter_t& wanted) {
+  if (wanted.source == nullptr) return {.pattern = {wanted.mask, 0}, .tag = wanted.tag, .source = 0};
+  const WorkerId peer = static_cast<const Endpoint*>(wanted.source)->peer();
+  return {.pattern = {wanted.mask, UINT64_MAX}, .tag = wanted.tag, .source = peer};
+}
+
+uint64_t word_at(Bytes frame, size_t index) {
+  uint64_t word = 0;
+  std::memcpy(&word, &frame[index * sizeof word], sizeof word);
+  return word;
+}
+
+Status too_late() { return fail(Status::kCanceled, "the worker is being destroyed"); }
+
+}  // namespace
+
+Result<Channel*> Tags::add_channel(Endpoint& endpoint) {
+  auto* channel = new (std::nothrow) Channel(commons_, endpoint);
+  if (channel == nullptr) return fail(Status::kNoMemory, "cannot allocate an endpoint's state for tagged messages");
+  endpoint.layer_part().reset(channel);
+  return channel;
+}
+
+// ---- The public calls
+
+Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
+                  weft_completion_t* completion) {
+  if (length <= kLongestShort && (flags & WEFT_REMOTE_COMPLETE) == 0) {
+    return send_whole(endpoint, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); });
+  }
+  return WEFT_TRY(channel_of(endpoint))->send(envelope, iov, length, flags, completion);
+}
+
+Status Tags::post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user) {
+  if (abandoned_) [[unlikely]]
+    return too_late();
+  Matcher& matcher = commons_.matcher;
+  const Filter filter = filter_of(wanted);
+  if (Message* message = matcher.find_message(wanted.space, filter)) {
+    Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+    matcher.claim(*message);
+    hand_over(*message, receive);
+    return Status::kInProgress;
+  }
+  Source* source = WEFT_TRY(await_source(wanted));
+  return matcher.post(*WEFT_TRY(matcher.create(user, iov, capacity)), wanted.space, filter, source);
+}
+
+// Null for any source.
+[[gnu::always_inline]] inline Result<Source*> Tags::await_source(const weft_tag_filter_t& wanted) {
+  if (wanted.source == nullptr) return nullptr;
+  Source& source = WEFT_TRY(channel_of(static_cast<Endpoint&>(*wanted.source)))->source();
+  WEFT_TRY(sources_.await(source));
+  return &source;
+}
+
+Result<Message*> Tags::probe(const weft_tag_filter_t& wanted, bool claims) {
+  if (Message* message = commons_.matcher.find_message(wanted.space, filter_of(wanted))) {
+    if (claims) commons_.matcher.claim(*message);
+    return message;
+  }
+  if (Source* source = WEFT_TRY(await_source(wanted))) source->probed = true;
+  return Status::kNotFound;
+}
+
+Status Tags::receive_claimed(Message& message, Iov iov, size_t capacity, weft_receive_t* user) {
+  if (user == nullptr) {
+    hand_over(message, nullptr);
+    return Status::kOk;
+  }
+  if (abandoned_) return too_late();
+  hand_over(message, WEFT_TRY(commons_.matcher.create(*user, iov, capacity)));
+  return Status::kInProgress;
+}
+
+// The message has been claimed. With a null receive, it is dropped.
+void Tags::hand_over(Message& message, Receive* receive) {
+  Matcher& matcher = commons_.matcher;
+  if (receive != nullptr) Matcher::match(*receive, message.info);
+  if (message.state != Message::State::kWhole) {
+    message.channel->fetch(message, receive);
+  } else if (receive != nullptr) {
+    receive->fill(message.bytes);
+    matcher.complete(*receive, Status::kOk);
+  }
+  matcher.destroy(message);
+  while (!commons_.starved.empty() && !matcher.holds_too_much()) commons_.starved.pop_front()->grant_credit();
+}
+
+// ---- For its worker
+
+Status Tags::receive(Endpoint& endpoint, FrameType type, Bytes frame) {
+  const unsigned variant = unsigned(type) - unsigned(type_of(Frame::kWhole));
+  if (variant >= Variant::kCount) return WEFT_TRY(channel_of(endpoint))->receive(type, frame);
+
+  const size_t header_size = Variant::header_size(variant);
+  if (frame.size() < header_size) [[unlikely]]
+    return uct::malformed(type, frame);
+  const Bytes data = frame.subspan(header_size);
+  if (data.size() > kLongestShort) {
+    Channel* channel = WEFT_TRY(channel_of(endpoint));
+    WEFT_TRY(channel->charge(data.size()));
+  }
+  endpoint.iface().past_counters().received.add(data.size());
+  const uint64_t immediate = header_size > sizeof(uint64_t) ? word_at(frame, 1) : 0;
+  const weft_tag_info_t info{.envelope = Variant::envelope(variant, word_at(frame, 0), immediate),
+                             .sender = endpoint.peer(),
+                             .length = data.size()};
+  return commons_.matcher.deliver(info, data);
+}
+
+void Tags::on_close(Endpoint& endpoint) {
+  if (Channel* channel = existing_channel(endpoint)) sources_.on_close(channel->source());
+}
+
+void Tags::on_end(Endpoint& endpoint, const Failure& cause) {
+  Channel* channel = existing_channel(endpoint);
+  if (channel != nullptr) channel->end(cause);
+  sources_.on_end(channel != nullptr ? &channel->source() : nullptr);
+}
+
+void Tags::abandon() {
+  abandoned_ = true;
+  commons_.matcher.fail_posted(nullptr, fail(Status::kCanceled, "the worker was destroyed"));
+}
+
+void Tags::tick(Time time) {
+  sources_.tick();
+  commons_.matcher.watch_for_stall(time);
+}
+
+}  // namespace weft::ucp

@@ -1,0 +1,61 @@
+// Tagged messages on one worker: the calls of weft/tag.h, and the way in for frames. All need the worker's lock.
+//
+//   Tags ── Matcher ── PostedQueue, UnexpectedQueue    what matches what
+//     │  └─ SourceWatch                                whether a named peer is lost
+//     └─ Channel (one for each endpoint that needs it) ── Transfer    how the data of a long message moves
+#pragma once
+
+#include "ucp/channel.h"
+#include "ucp/source_watch.h"
+
+namespace weft::ucp {
+
+class Tags final : public uct::Layer {
+ public:
+  explicit Tags(Worker& worker) : worker_(worker), commons_(worker), sources_(worker, commons_.matcher) {}
+  static std::unique_ptr<uct::Layer> create(Worker& worker) { return std::make_unique<Tags>(worker); }
+  static Tags& of(Worker& worker) { return static_cast<Tags&>(worker.layer()); }
+
+  // ---- The public calls. Their arguments have been checked, as far as that needs no lock.
+
+  [[gnu::always_inline]] static Status send_short(Endpoint& endpoint, const weft_envelope_t& envelope, Bytes data,
+                                                  unsigned flags) {
+    const auto fill = [&](std::byte * room) __attribute__((always_inline)) {
+      ucs::copy_bytes(room, data.data(), data.size());
+    };
+    return send_whole(endpoint, envelope, data.size(), flags, fill);
+  }
+  Status send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
+              weft_completion_t* completion);
+  Status post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user);
+  Status cancel(weft_receive_t& user) { return commons_.matcher.cancel(user); }
+  Result<Message*> probe(const weft_tag_filter_t& wanted, bool claims);
+  Status receive_claimed(Message& message, Iov iov, size_t capacity, weft_receive_t* user);
+
+  // ---- For its worker.
+
+  Status receive(Endpoint& endpoint, FrameType type, Bytes frame) override;
+  void on_close(Endpoint& endpoint) override;
+  void on_end(Endpoint& endpoint, const Failure& cause) override;
+  void abandon() override;
+  void tick(Time time) override;
+  [[nodiscard]] std::string describe() const override { return commons_.matcher.describe(); }
+
+ private:
+  static Channel* existing_channel(Endpoint& endpoint) { return static_cast<Channel*>(endpoint.layer_part().get()); }
+  Result<Channel*> channel_of(Endpoint& endpoint) {
+    if (Channel* channel = existing_channel(endpoint)) [[likely]]
+      return channel;
+    return add_channel(endpoint);
+  }
+  Result<Channel*> add_channel(Endpoint& endpoint);
+  Result<Source*> await_source(const weft_tag_filter_t& wanted);
+  void hand_over(Message& message, Receive* receive);
+
+  Worker& worker_;
+  bool abandoned_ = false;
+  Commons commons_;
+  SourceWatch sources_;
+};
+
+}  // namespace weft::ucp
