@@ -37,8 +37,11 @@ struct MappedArea {
   bool is_private_anonymous;  // no file and no other process has a hold on its pages
 };
 
-// Those that overlap the range, whole and in order. The time grows with the number of areas below the range's end.
+// Those that overlap the range, whole and in order.
 Result<std::vector<MappedArea>> mapped_areas(AddressRange range);
+
+// The same, as it must be done before Linux 6.11: from the text of the map, up to the range's end.
+Result<std::vector<MappedArea>> parse_mapped_areas(AddressRange range);
 
 // The most that a process may have: vm.max_map_count.
 size_t max_mapped_areas();

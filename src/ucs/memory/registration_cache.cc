@@ -59,83 +59,70 @@ void RegistrationCache::run_janitor() {
   }
 }
 
-Result<RegistrationCache::Handle> RegistrationCache::acquire(PinningDevice& device, const void* address, size_t length,
-                                                             uint32_t rights) {
-  const auto begin = reinterpret_cast<uintptr_t>(address);
-  const uintptr_t last = begin + length - 1;
-  if (length == 0 || last < begin || (last | page_mask_) == UINTPTR_MAX) [[unlikely]]
-    return fail(Status::kInvalid, "cannot register %zu bytes at %p: that is no range of memory", length, address);
-  const Key key{&device, {begin & ~page_mask_, (last | page_mask_) + 1}, rights};
-
-  // An entry that is admitted after the monitor was found missing here is newer than the caller's buffer.
-  MappingMonitor* monitor = running_monitor_.load(std::memory_order_acquire);  // pairs with start
-  if (monitor == nullptr || monitor->is_settled()) [[likely]] {
-    const std::lock_guard lock(lock_);
-    if (Entry* entry = changes_.has_changes() ? nullptr : use_cached(key)) [[likely]]
-      return Handle(entry);
-  }
-  return acquire_slowly(key);
-}
-
-inline RegistrationCache::Entry* RegistrationCache::use_cached(const Key& key) {
-  auto* entry = static_cast<Entry*>(index_.find(key));
-  if (entry == nullptr) return nullptr;
-  if (entry->users++ == 0) entry->unlink();
-  ++counters_.hits;
-  return entry;
-}
-
-void RegistrationCache::release(Entry& entry) {
+void RegistrationCache::release_slowly(Entry& entry) {
   {
     const std::lock_guard lock(lock_);
-    if (--entry.users != 0) return;
-    if (entry.is_cached) return idle_.push_back(entry);
+    if (--entry.users != 0 || entry.state == Entry::State::kFiled) return;
+    if (entry.state == Entry::State::kSetAside) return file(entry, std::move(entry.place));
   }
   delete &entry;
 }
 
-[[gnu::noinline]] Result<RegistrationCache::Handle> RegistrationCache::acquire_slowly(const Key& key) {
+Result<RegistrationCache::Entry*> RegistrationCache::acquire_slowly(PinningDevice& device, const void* address,
+                                                                    size_t length, uint32_t rights) {
+  const AddressRange bytes = AddressRange::of(address, length);
+  if (length == 0 || bytes.end > ~page_mask_) {
+    return fail(Status::kInvalid, "cannot register %zu bytes at %p: that is no range of memory", length, address);
+  }
+  const Key key{&device, {bytes.begin & ~page_mask_, (bytes.end + page_mask_) & ~page_mask_}, rights};
+
   const char* const unusable = why_unusable();
   if (unusable != nullptr && options_.monitor != Monitor::kOff && !has_warned_.exchange(true)) {
     log_.warn("registrations are not cached, which slows large transfers: %s", unusable);
   }
-  const bool may_hit = wait_until_settled();
+  const bool may_hit = wait_until_settled(key.range);
 
   std::unique_lock lock(lock_);
   apply_changes();
-  if (Entry* cached = may_hit ? use_cached(key) : nullptr) return Handle(cached);
+  if (Key* cached = may_hit ? index_.find(key) : nullptr) return use(cached);
+  return miss(key, unusable == nullptr && options_.max_entries != 0 && key.range.length() <= options_.max_bytes, lock);
+}
+
+Result<RegistrationCache::Entry*> RegistrationCache::miss(const Key& key, bool may_keep,
+                                                          std::unique_lock<BiasedLock>& lock) {
   ++counters_.misses;
-  std::unique_ptr<Entry> entry(new (std::nothrow) Entry(key, *this));
+  std::unique_ptr<Entry> entry(new (std::nothrow) Entry(key));
   if (entry == nullptr) return fail(Status::kNoMemory, "the heap is exhausted");
 
   // It is listed, then watched, then pinned, so a change cannot slip between the steps.
   pinning_.push_back(*entry);
   lock.unlock();
-  bool may_keep = unusable == nullptr && options_.max_entries != 0 && key.range.length() <= options_.max_bytes;
   const Status status = without_exceptions([&] {
     if (may_keep && monitor_ != nullptr) {
       entry->watch = monitor_->watch(key.range);
       may_keep = entry->watch != nullptr;
     }
-    return pin(*entry);
+    auto* const address = reinterpret_cast<std::byte*>(key.range.begin);
+    entry->pinned = WEFT_TRY(pin_uncached(*key.device, address, key.range.length(), key.rights));
+    return Status::kOk;
   });
   lock.lock();
   apply_changes();
   entry->unlink();
   if (status == Status::kOk && may_keep && !entry->has_changed) admit(*entry);
-  if (!entry->is_cached) entry->watch.reset();
+  if (entry->state == Entry::State::kUncached) entry->watch.reset();
   const bool has_retired = !retired_.empty();
   lock.unlock();
 
   if (has_retired) unpin_retired();
   WEFT_TRY(status);
-  return Handle(entry.release());
+  return entry.release();
 }
 
 // While another thread is unmapping, an entry may stand for pages that have just gone. Pinning anew is always right.
-bool RegistrationCache::wait_until_settled() {
-  if (monitor_ == nullptr) return true;
-  for (const Time deadline = after(kPatienceWithUnmapping); !monitor_->is_settled(); sched_yield()) {
+bool RegistrationCache::wait_until_settled(AddressRange pages) {
+  if (monitor_ == nullptr || monitor_->is_settled(pages)) return true;
+  for (const Time deadline = after(kPatienceWithUnmapping); !monitor_->is_settled(pages); sched_yield()) {
     if (now() >= deadline) return false;
   }
   return true;
@@ -143,13 +130,11 @@ bool RegistrationCache::wait_until_settled() {
 
 // Each refusal evicts twice as much as the one before. The last try follows an eviction that found nothing, as another
 // thread may have made the room.
-Status RegistrationCache::pin(Entry& entry) {
-  auto* const address = reinterpret_cast<std::byte*>(entry.range.begin);
-  for (size_t room = entry.range.length();;) {
-    auto pinned = entry.device->pin(address, entry.range.length(), entry.rights);
-    if (pinned.ok()) entry.pinned = std::move(*pinned);
-    if (pinned.status() != Status::kNoMemory || room == 0) return pinned.status();
-    room = make_room(*entry.device, room) ? 2 * room : 0;
+Result<std::unique_ptr<Pinned>> RegistrationCache::pin_uncached(PinningDevice& device, std::byte* address,
+                                                                size_t length, uint32_t rights) {
+  for (size_t room = length;; room = make_room(device, room) ? 2 * room : 0) {
+    auto pinned = device.pin(address, length, rights);
+    if (pinned.status() != Status::kNoMemory || room == 0) return pinned;
   }
 }
 
@@ -161,21 +146,23 @@ void RegistrationCache::admit(Entry& entry) {
     if (evict(nullptr, 1) == 0) return;
   }
   static_cast<void>(without_exceptions([&] {
+    ByAge::node_type place = ByAge{{0, &entry}}.extract(0);
     index_.insert(entry);
-    entry.is_cached = true;
+    ++admissions_;
+    entry.last_used = ++clock_;
+    file(entry, std::move(place));
     return Status::kOk;
   }));
 }
 
-// Keys are the device's own, but the limit on locked memory is shared with the others.
+// False if there was nothing to unpin. The device's own go first: it may lack keys, and not locked memory.
 bool RegistrationCache::make_room(PinningDevice& device, size_t length) {
-  {
-    const std::lock_guard lock(lock_);
-    apply_changes();
-    if (retired_.empty() && evict(&device, length) == 0) evict(nullptr, length);
-  }
+  std::unique_lock lock(lock_);
+  apply_changes();
+  const bool has_retired = !retired_.empty() || evict(&device, length) != 0 || evict(nullptr, length) != 0;
+  lock.unlock();
   unpin_retired();
-  return has_unpinned_.exchange(false);
+  return has_retired;
 }
 
 void RegistrationCache::forget(PinningDevice& device) {
@@ -197,9 +184,16 @@ RegistrationCache::Counters RegistrationCache::counters() const {
   const BiasedLock::Borrowed borrowed(lock_);
   const_cast<RegistrationCache*>(this)->apply_changes();  // they have happened already
   Counters counters = counters_;
+  counters.hits = clock_ - admissions_;
   counters.entries = index_.size();
   counters.bytes = index_.bytes();
   return counters;
+}
+
+void RegistrationCache::file(Entry& entry, ByAge::node_type place) {
+  place.key() = entry.filed_at = entry.last_used;
+  by_age_.insert(std::move(place));
+  entry.state = Entry::State::kFiled;
 }
 
 void RegistrationCache::apply_changes() {
@@ -215,7 +209,8 @@ void RegistrationCache::apply_changes() {
 // One that is in use is unpinned by its last user.
 void RegistrationCache::retire(Entry& entry) {
   index_.erase(entry);
-  entry.is_cached = false;
+  if (entry.state == Entry::State::kFiled) by_age_.erase(entry.filed_at);
+  entry.state = Entry::State::kUncached;
   entry.watch.reset();
   if (entry.users == 0) retired_.push_back(entry);
 }
@@ -223,12 +218,21 @@ void RegistrationCache::retire(Entry& entry) {
 // Retires the oldest idle entries of a device, or of any if it is null, until they come to `bytes`. Returns their size.
 size_t RegistrationCache::evict(const PinningDevice* device, size_t bytes) {
   size_t evicted = 0;
-  for (Entry& entry : idle_) {
-    if (device != nullptr && entry.device != device) continue;
-    retire(entry);
-    ++counters_.evictions;
-    evicted += entry.range.length();
-    if (evicted >= bytes) break;
+  uint64_t age = 0;
+  for (auto next = by_age_.begin(); next != by_age_.end(); next = by_age_.upper_bound(age)) {
+    age = next->first;
+    Entry& entry = *next->second;
+    if (entry.users != 0) {
+      entry.place = by_age_.extract(next);
+      entry.state = Entry::State::kSetAside;
+    } else if (entry.last_used != age) {
+      file(entry, by_age_.extract(next));
+    } else if (device == nullptr || entry.device == device) {
+      retire(entry);
+      ++counters_.evictions;
+      evicted += entry.range.length();
+      if (evicted >= bytes) break;
+    }
   }
   return evicted;
 }
@@ -241,7 +245,6 @@ void RegistrationCache::unpin_retired() {
     apply_changes();
     retired.take_all(retired_);
   }
-  if (!retired.empty()) has_unpinned_ = true;
   while (const Entry* entry = retired.pop_front()) delete entry;
 }
 

@@ -3,11 +3,14 @@
 // Changes to mappings arrive in a queue, from the monitor or from invalidate(). Whoever takes the cache's lock to look
 // something up applies them first. A thread of the cache's own does so too, and unpins, in case nobody calls. Producers
 // never take that lock, so it is safe to allocate and free under it. Devices are called with it released.
+//
+// A hit only notes the time in its entry. Eviction puts the entries in order as it comes to them.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -30,7 +33,8 @@ struct Pinned {
 
 class PinningDevice {
  public:
-  // The range is whole pages. `rights` are bits of the device's own. kNoMemory has the cache evict, and try again.
+  // For acquire(), the range is whole pages. `rights` are bits of the device's own. kNoMemory has the cache evict, and
+  // try again.
   virtual Result<std::unique_ptr<Pinned>> pin(std::byte* address, size_t length, uint32_t rights) = 0;
 
  protected:
@@ -58,13 +62,14 @@ class RegistrationCache {
   class Handle {
    public:
     Handle() = default;
-    Handle(Handle&& other) noexcept : entry_(std::exchange(other.entry_, nullptr)) {}
+    Handle(Handle&& other) noexcept : cache_(other.cache_), entry_(std::exchange(other.entry_, nullptr)) {}
     Handle& operator=(Handle other) noexcept {
+      std::swap(cache_, other.cache_);
       std::swap(entry_, other.entry_);
       return *this;
     }
     ~Handle() {
-      if (entry_ != nullptr) entry_->cache.release(*entry_);
+      if (entry_ != nullptr) cache_->release(*entry_);
     }
 
     explicit operator bool() const { return entry_ != nullptr; }
@@ -72,8 +77,9 @@ class RegistrationCache {
 
    private:
     friend class RegistrationCache;
-    explicit Handle(Entry* entry) : entry_(entry) {}
+    Handle(RegistrationCache* cache, Entry* entry) : cache_(cache), entry_(entry) {}
 
+    RegistrationCache* cache_ = nullptr;
     Entry* entry_ = nullptr;
   };
 
@@ -85,8 +91,9 @@ class RegistrationCache {
   // A registration that covers the range with at least those rights. What cannot be watched is pinned for this one use.
   Result<Handle> acquire(PinningDevice& device, const void* address, size_t length, uint32_t rights);
 
-  // For a device that has refused a registration made outside the cache. False if no idle entry was left to evict.
-  bool make_room(PinningDevice& device, size_t length);
+  // Pins exactly this range, outside the cache. It starts no thread, but evicts and tries again as acquire() does.
+  Result<std::unique_ptr<Pinned>> pin_uncached(PinningDevice& device, std::byte* address, size_t length,
+                                               uint32_t rights);
 
   // For a device that closes before the cache does, once its handles are gone: unpins all that is left of it.
   void forget(PinningDevice& device);
@@ -102,28 +109,42 @@ class RegistrationCache {
  private:
   using Key = RegistrationIndex::Key;
 
-  // It is in `pinning_` at first. Then it is in no list while it has users, and in `idle_` or `retired_` without any.
-  struct Entry : Key, ListNode<> {
-    Entry(const Key& key, RegistrationCache& owner) : Key(key), cache(owner) {}
+  using ByAge = std::map<uint64_t, Entry*>;
 
-    uint32_t users = 1;
-    bool is_cached = false;
-    bool has_changed = false;  // while it was being pinned
-    RegistrationCache& cache;
+  // It is in the list `pinning_` at first, and in `retired_` at last unless it is in use then.
+  struct Entry : Key, ListNode<> {
+    enum class State : uint8_t {
+      kUncached,
+      kFiled,     // cached, and in `by_age_`
+      kSetAside,  // cached, but eviction found it in use: its last user files it again
+    };
+
+    explicit Entry(const Key& key) : Key(key) {}
+
     std::unique_ptr<Pinned> pinned;
+    uint64_t last_used = 0;
+    uint32_t users = 1;
+    State state = State::kUncached;
+    bool has_changed = false;  // while it was being pinned
+    uint64_t filed_at = 0;
+    ByAge::node_type place;  // while it is set aside
     MappingMonitor::Watch watch;
   };
 
   void start();
   void run_janitor();
 
-  Entry* use_cached(const Key& key);
+  Entry* try_hit(const Key& key);
+  Entry* use(Key* cached);
   void release(Entry& entry);
-  Result<Handle> acquire_slowly(const Key& key);
-  bool wait_until_settled();
-  Status pin(Entry& entry);
+  void release_slowly(Entry& entry);
+  Result<Entry*> acquire_slowly(PinningDevice& device, const void* address, size_t length, uint32_t rights);
+  Result<Entry*> miss(const Key& key, bool may_keep, std::unique_lock<BiasedLock>& lock);
+  bool wait_until_settled(AddressRange pages);
+  bool make_room(PinningDevice& device, size_t length);
   void admit(Entry& entry);
 
+  void file(Entry& entry, ByAge::node_type place);
   void apply_changes();
   void retire(Entry& entry);
   size_t evict(const PinningDevice* device, size_t bytes);
@@ -137,12 +158,13 @@ class RegistrationCache {
   mutable BiasedLock lock_;  // guards this group
   Counters counters_{};
   RegistrationIndex index_;
-  List<Entry> idle_;  // the least recently used first
+  uint64_t clock_ = 0;  // ticks with each hit and each admission
+  uint64_t admissions_ = 0;
+  ByAge by_age_;  // by `filed_at`, which may lag behind `last_used`
   List<Entry> pinning_;
   List<Entry> retired_;
 
-  std::mutex unpinning_;                    // taken before lock_, and held until what was taken from `retired_` is gone
-  std::atomic<bool> has_unpinned_ = false;  // since make_room() last returned: it may have been after the refusal
+  std::mutex unpinning_;  // taken before lock_, and held until what was taken from `retired_` is gone
 
   // A module calls acquire() in its own copy of this code. Through this pointer, the threads and the process's monitor
   // are those of the copy that made the cache.
@@ -156,5 +178,48 @@ class RegistrationCache {
   ServiceThread janitor_;
   ChangeQueue changes_;
 };
+
+[[gnu::always_inline]] inline Result<RegistrationCache::Handle> RegistrationCache::acquire(PinningDevice& device,
+                                                                                           const void* address,
+                                                                                           size_t length,
+                                                                                           uint32_t rights) {
+  const auto begin = reinterpret_cast<uintptr_t>(address);
+  Entry* entry = begin + length > begin ? try_hit({&device, {begin & ~page_mask_, begin + length}, rights}) : nullptr;
+  if (entry == nullptr) [[unlikely]]
+    entry = WEFT_TRY(acquire_slowly(device, address, length, rights));
+  return Handle(this, entry);
+}
+
+// For the thread that the lock is biased to, when nothing has changed.
+[[gnu::always_inline]] inline RegistrationCache::Entry* RegistrationCache::try_hit(const Key& key) {
+  // An entry that is admitted after the monitor was found missing here is newer than the caller's buffer.
+  MappingMonitor* monitor = running_monitor_.load(std::memory_order_acquire);  // pairs with start
+  if (monitor != nullptr && !monitor->is_surely_settled(key.range)) return nullptr;
+  auto* seat = lock_.try_biased();
+  if (seat == nullptr) [[unlikely]]
+    return nullptr;
+  Key* cached = changes_.has_changes() ? nullptr : index_.find(key);
+  Entry* entry = cached != nullptr ? use(cached) : nullptr;
+  seat->leave();
+  return entry;
+}
+
+inline RegistrationCache::Entry* RegistrationCache::use(Key* cached) {
+  auto* entry = static_cast<Entry*>(cached);
+  entry->last_used = ++clock_;
+  ++entry->users;
+  return entry;
+}
+
+inline void RegistrationCache::release(Entry& entry) {
+  if (auto* seat = lock_.try_biased()) [[likely]] {
+    const bool is_filed = entry.state == Entry::State::kFiled;
+    entry.users -= is_filed ? 1 : 0;
+    seat->leave();
+    if (is_filed) [[likely]]
+      return;
+  }
+  release_slowly(entry);
+}
 
 }  // namespace weft::ucs

@@ -1,20 +1,19 @@
 // The searches of the registration cache.
 #include "ucs/memory/registration_index.h"
 
-#include <bit>
-
 namespace weft::ucs {
 namespace {
 
-constexpr size_t kHintsPerKey = 4;
+constexpr size_t kBucketsPerKey = 4;
 
 }  // namespace
 
-RegistrationIndex::Key* RegistrationIndex::search(const Key& wanted) {
+RegistrationIndex::Key* RegistrationIndex::search(PinningDevice* device, AddressRange range, uint32_t rights) {
+  const Key wanted{device, range, rights};
   for (const Shelf& shelf : shelves_) {
     if (shelf.device != wanted.device || (wanted.rights & ~shelf.rights) != 0) continue;
     const auto found = shelf.keys.lower_bound(wanted.range.end);  // of those that reach far enough, it starts first
-    if (found != shelf.keys.end() && found->second->serves(wanted)) return hint_for(*found->second) = found->second;
+    if (found != shelf.keys.end() && found->second->serves(wanted)) return found->second;
   }
   return nullptr;
 }
@@ -37,19 +36,28 @@ RegistrationIndex::Key* RegistrationIndex::find_within(const Key& key) const {
 }
 
 void RegistrationIndex::insert(Key& key) {
-  if (hints_.size() <= kHintsPerKey * size_) {
-    hints_ = std::vector<Key*>(std::bit_ceil(kHintsPerKey * (size_ + 1)));
-    hint_shift_ = 64 - std::countr_zero(hints_.size());
+  if (buckets_.size() < kBucketsPerKey * size_) {
+    const std::vector<Key*> old = std::exchange(buckets_, std::vector<Key*>(2 * buckets_.size()));
+    --hash_shift_;
+    for (Key* next : old) {
+      while (Key* key_to_move = next) {
+        next = key_to_move->next_in_bucket;
+        add_to_bucket(*key_to_move);
+      }
+    }
   }
   auto shelf = std::ranges::find_if(shelves_, [&](const Shelf& candidate) { return candidate.is_for(key); });
   if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {key.device, key.rights, {}});
   shelf->keys.emplace(key.range.end, &key);
+  add_to_bucket(key);
   ++size_;
   bytes_ += key.range.length();
 }
 
 void RegistrationIndex::erase(Key& key) {
-  if (Key*& hint = hint_for(key); hint == &key) hint = nullptr;
+  Key** link = &bucket_of(key);
+  while (*link != &key) link = &(*link)->next_in_bucket;
+  *link = key.next_in_bucket;
   std::ranges::find_if(shelves_, [&](const Shelf& shelf) { return shelf.is_for(key); })->keys.erase(key.range.end);
   --size_;
   bytes_ -= key.range.length();

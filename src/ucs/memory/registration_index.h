@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "ucs/memory/address_space.h"
@@ -21,6 +22,7 @@ class RegistrationIndex {
     PinningDevice* device;
     AddressRange range;
     uint32_t rights;
+    Key* next_in_bucket = nullptr;
 
     [[nodiscard]] bool serves(const Key& wanted) const {
       return device == wanted.device && (wanted.rights & ~rights) == 0 && range.contains(wanted.range);
@@ -29,8 +31,11 @@ class RegistrationIndex {
 
   // One that serves, or null. `wanted` starts on a page boundary.
   [[nodiscard]] Key* find(const Key& wanted) {
-    Key* hint = hints_.empty() ? nullptr : hint_for(wanted);
-    return hint != nullptr && hint->serves(wanted) ? hint : search(wanted);
+    for (Key* key = bucket_of(wanted); key != nullptr; key = key->next_in_bucket) {
+      if (key->serves(wanted)) [[likely]]
+        return key;
+    }
+    return search(wanted.device, wanted.range, wanted.rights);
   }
 
   // One that overlaps the range, or null.
@@ -55,15 +60,16 @@ class RegistrationIndex {
     [[nodiscard]] bool is_for(const Key& key) const { return device == key.device && rights == key.rights; }
   };
 
-  Key*& hint_for(const Key& key) {
+  Key*& bucket_of(const Key& key) {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    return hints_[((key.range.begin >> 12) * kGoldenRatio) >> hint_shift_];
+    return buckets_[((key.range.begin >> 12) * kGoldenRatio) >> hash_shift_];
   }
-  Key* search(const Key& wanted);
+  void add_to_bucket(Key& key) { key.next_in_bucket = std::exchange(bucket_of(key), &key); }
+  Key* search(PinningDevice* device, AddressRange range, uint32_t rights);  // in parts, which stay in registers
 
-  // A buffer is mostly used again from the same start, and a hash of that spares the search.
-  std::vector<Key*> hints_;
-  int hint_shift_ = 0;
+  // A buffer is mostly used again from the same start, and a hash table of the starts spares the search.
+  std::vector<Key*> buckets_{nullptr, nullptr};
+  int hash_shift_ = 63;
   std::vector<Shelf> shelves_;
   size_t size_ = 0;
   size_t bytes_ = 0;

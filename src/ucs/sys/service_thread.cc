@@ -7,6 +7,13 @@
 #include <csignal>
 
 namespace weft::ucs {
+namespace {
+
+constexpr unsigned kCountless = 1U << 30;
+
+ServiceThreadCounts counts;
+
+}  // namespace
 
 Status ServiceThread::start(const char* name, std::function<void()> body) {
   name_ = name;
@@ -15,10 +22,12 @@ Status ServiceThread::start(const char* name, std::function<void()> body) {
     const auto* self = static_cast<ServiceThread*>(argument);
     pthread_setname_np(pthread_self(), self->name_);
     self->body_();
-    ++ThreadCensus::instance().stopped_;
+    ++counts.stopped;
     return nullptr;
   };
-  ThreadCensus& census = ThreadCensus::instance();
+  // None of them lives on in a child. dlclose undoes this.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { counts.stopped = counts.started.load(); });
 
   // The thread inherits the mask, so no signal can reach it even before its first instruction.
   sigset_t all;
@@ -31,7 +40,7 @@ Status ServiceThread::start(const char* name, std::function<void()> body) {
     errno = error;
     return fail_errno("cannot start the background thread (see ulimit -u)");
   }
-  ++census.started_;
+  ++counts.started;
   started_ = true;
   return Status::kOk;
 }
@@ -41,13 +50,9 @@ void ServiceThread::join() {
 }
 
 // glibc exports its count for debuggers, since 2.34. It is only ever read here.
-ThreadCensus::ThreadCensus() : all_(static_cast<const unsigned*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"))) {
-  pthread_atfork(nullptr, nullptr, [] { instance().stopped_ = instance().started_.load(); });  // dlclose undoes it
-}
-
-ThreadCensus& ThreadCensus::instance() {
-  static ThreadCensus census;
-  return census;
+ThreadCensus::ThreadCensus()
+    : all_(static_cast<const unsigned*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"))), services_(counts) {
+  if (all_ == nullptr) all_ = &kCountless;
 }
 
 }  // namespace weft::ucs

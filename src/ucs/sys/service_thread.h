@@ -30,30 +30,30 @@ class ServiceThread {
   bool started_ = false;
 };
 
-// Counts the process's threads with no system call.
+struct ServiceThreadCounts {
+  std::atomic<unsigned> started = 0;
+  std::atomic<unsigned> stopped = 0;
+};
+
+// Counts the process's threads with no system call. A module has its own copy of this code, and a census that is made
+// there takes the library's threads for the application's.
 class ThreadCensus {
  public:
-  // A module has its own copy of this code, whose census takes the library's threads for the application's.
-  static const ThreadCensus& get() { return instance(); }
+  ThreadCensus();
 
   // Whether all threads but one are ServiceThreads. False where libc does not tell. The order of the loads makes any
   // error an overcount of the application's threads.
   [[nodiscard]] bool application_has_one_thread() const {
-    if (all_ == nullptr) return false;
-    const unsigned started = started_.load();
-    const unsigned all = __atomic_load_n(all_, __ATOMIC_SEQ_CST);
-    return all - (started - stopped_.load()) == 1;
+    const unsigned* const all_threads = all_;
+    const ServiceThreadCounts& services = services_;
+    const unsigned started = services.started.load();
+    const unsigned all = __atomic_load_n(all_threads, __ATOMIC_SEQ_CST);
+    return all - (started - services.stopped.load()) == 1;
   }
 
  private:
-  friend class ServiceThread;
-
-  ThreadCensus();
-  static ThreadCensus& instance();
-
   const unsigned* all_;
-  std::atomic<unsigned> started_ = 0;
-  std::atomic<unsigned> stopped_ = 0;
+  const ServiceThreadCounts& services_;
 };
 
 }  // namespace weft::ucs

@@ -146,21 +146,20 @@ TEST(Cache, EvictsAndRetriesWhenTheDeviceHasNoKeyLeft) {
   for (int page = 0; page < 4; ++page) in_use[page] = sender.acquire(pages.at(page));
   EXPECT_TRUE(
       fails_with(sender.cache.acquire(sender.device, pages.at(4), 1, kRead).status(), Status::kNoMemory, "no key"));
-  EXPECT_FALSE(sender.cache.make_room(sender.device, kPage));
   in_use.pop_back();
-  EXPECT_TRUE(sender.cache.make_room(sender.device, kPage));
+  EXPECT_TRUE(sender.cache.pin_uncached(sender.device, pages.at(4) + 1, 1, kRead).ok());
   EXPECT_EQ(sender.device.pinned_now, 3);
 }
 
 TEST(Cache, MakesRoomAtAnotherDevicesExpenseOnlyAsALastResort) {
-  const Pages pages(1);
+  const Pages pages(2);
   RingDevice other;
-  Sender sender;
+  Sender sender(kRoomy, 1);
   EXPECT_TRUE(sender.cache.acquire(other, pages.at(0), kPage, kRead).ok());
   sender.acquire(pages.at(0));
-  EXPECT_TRUE(sender.cache.make_room(sender.device, kPage));
+  const Handle in_use = sender.acquire(pages.at(1));
   EXPECT_EQ(other.pinned_now, 1);
-  EXPECT_TRUE(sender.cache.make_room(sender.device, kPage));
+  EXPECT_EQ(sender.cache.pin_uncached(sender.device, pages.at(0), kPage, kRead).status(), Status::kNoMemory);
   EXPECT_EQ(other.pinned_now, 0);
 }
 
@@ -241,6 +240,7 @@ TEST(Cache, HasThreadsOnlyFromItsFirstUseToItsEnd) {
     Sender sender;
     const int after_device = first_free_descriptor();
     sender.cache.invalidate(pages.at(0), kPage);
+    EXPECT_TRUE(sender.cache.pin_uncached(sender.device, pages.at(0), kPage, kRead).ok());
     EXPECT_EQ(sender.cache.counters().entries, 0);
     EXPECT_EQ(masks_of_cache_threads().size(), 0);
     EXPECT_EQ(first_free_descriptor(), after_device);

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "cache_support.h"
+#include "ucs/sys/text.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" size_t __sanitizer_get_current_allocated_bytes();
@@ -25,6 +26,25 @@ size_t heap_in_use() {
   const struct mallinfo2 heap = mallinfo2();
   return heap.uordblks + heap.hblkhd;
 #endif
+}
+
+TEST(AddressSpace, BothWaysOfReadingItFindTheKindsOfMemory) {
+  const Pages pages(7);
+  const Descriptor file(memfd_create("a name with spaces", MFD_CLOEXEC));
+  map(pages.at(2), kPage, MAP_PRIVATE, file.get());
+  map(pages.at(3), kPage, MAP_SHARED | MAP_ANONYMOUS);
+  mprotect(pages.at(5), 2 * kPage, PROT_READ);
+  munmap(pages.at(4), kPage);
+  const uintptr_t start = AddressRange::of(pages.at(0), 0).begin;
+  for (const auto read : {mapped_areas, parse_mapped_areas}) {
+    std::string found;
+    for (const MappedArea& area : value_of(read(AddressRange::of(pages.at(1), 5 * kPage)))) {
+      found += format("%zu+%zu %s, ", (area.range.begin - start) / kPage, area.range.length() / kPage,
+                      area.is_private_anonymous ? "own" : "other");
+    }
+    EXPECT_EQ(found, "0+2 own, 2+1 other, 3+1 other, 5+2 own, ");
+  }
+  map(pages.at(4), kPage);
 }
 
 TEST(Monitor, UnpinsAndUnregistersThoughNobodyCalls) {
@@ -265,7 +285,7 @@ TEST(Monitor, AChildKeepsNoneOfTheParentsMemoryRegistered) {
 // ThreadSanitizer has a thread too, which counts as the application's.
 #if !defined(WEFT_TEST_SANITIZED)
 TEST(ThreadCensus, TellsTheApplicationsThreadsFromTheLibrarys) {
-  const ThreadCensus& census = ThreadCensus::get();
+  const ThreadCensus census;
   std::latch end(1);
   ServiceThread service;
   ASSERT_EQ(service.start("weft-test", [&] { end.wait(); }), Status::kOk);
