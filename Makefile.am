@@ -36,7 +36,9 @@ include src/tools/info/build.mk
 include src/tools/perftest/build.mk
 include examples/build.mk
 include src/embed/ompi_btl/build.mk
+include src/embed/ofi_provider/build.mk
 include src/tools/run/build.mk
 include bench/build.mk
 include test/gtest/uct/build.mk
 include test/gtest/ucs/build.mk
+include test/provider/build.mk

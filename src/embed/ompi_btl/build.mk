@@ -5,7 +5,6 @@ openmpi_LTLIBRARIES = mca_btl_weft.la
 mca_btl_weft_la_SOURCES = \
   %D%/component.cc \
   %D%/failure.cc %D%/failure.h \
-  %D%/idler.h \
   %D%/key_cache.h \
   %D%/message.cc %D%/message.h \
   %D%/mutex.h \

@@ -6,13 +6,15 @@
 #include <string>
 #include <weft/weft.hpp>
 
+#include "../idler.h"
 #include "failure.h"
-#include "idler.h"
 #include "mutex.h"
 #include "parameters.h"
 
 namespace weft::btl {
 namespace {
+
+using embed::Idler;
 
 void check_start(weft_status_t status) {
   if (status != WEFT_OK) end_job("cannot start", weft_last_error());

@@ -1,6 +1,7 @@
 // The environment variables through which an MPI finds Weft.
 #include "environment.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
@@ -21,28 +22,77 @@ std::string value_of(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// A search path with `directory` first. That is the safe place: Open MPI stops at the first entry that does not exist.
-std::string put_first(const std::string& directory, const std::string& path) {
-  if (directory.find(':') != std::string::npos) {
-    throw std::runtime_error("a search path cannot hold " + directory + ": install Weft in a place without a colon");
-  }
-  return (path + ":").starts_with(directory + ":") ? path : directory + ":" + path;
+// A list with `entry` first. That is the safe place in a path: Open MPI stops at the first entry that does not exist.
+// A variable replaces the list that its reader would take otherwise, which `standard` stands for.
+Variable put_first(const char* name, const std::string& entry, char separator, const char* standard = "") {
+  std::string list = value_of(name);
+  if (list.empty()) list = standard;
+  if (list.empty() || (list + separator).starts_with(entry + separator)) return {name, list.empty() ? entry : list};
+  return {name, entry + separator + list};
 }
 
-Variable open_mpi_component_path(const fs::path& libraries) {
-  const fs::path plug_in = libraries / "openmpi" / "mca_btl_weft.so";
-  if (!fs::exists(plug_in)) {
-    throw std::runtime_error(plug_in.string() + " is missing: install Weft, configured with --with-ompi");
+std::string directory_of(const char* plug_in, const char* option) {
+  const fs::path file = library_directory() / plug_in;
+  if (!fs::exists(file)) throw std::runtime_error(file.string() + " is missing: install Weft, configured with " + option);
+  if (file.string().find(':') != std::string::npos) {
+    throw std::runtime_error("a search path cannot hold " + file.string() + ": install Weft in a place without a colon");
   }
-  constexpr const char* kName = "OMPI_MCA_mca_base_component_path";
-  std::string path = value_of(kName);
-  // The variable replaces Open MPI's default path. These two words stand for it, wherever that Open MPI is installed.
-  if (path.empty()) path = "SYSTEM_DEFAULT:USER_DEFAULT";
-  return {kName, put_first(plug_in.parent_path(), path)};
+  return file.parent_path();
+}
+
+// Values that choose Weft. One that the user has set, under any of the names in `others` too, stays.
+struct Choice {
+  const char* name;
+  const char* value;
+  std::vector<const char*> others = {};
+};
+
+std::vector<Variable> through_provider(const std::vector<Choice>& choices) {
+  std::vector variables = {put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':')};
+  const auto is_set = [](const char* name) { return !value_of(name).empty(); };
+  for (const auto& [name, value, others] : choices) {
+    if (!is_set(name) && std::ranges::none_of(others, is_set)) variables.push_back({name, value});
+  }
+  return variables;
+}
+
+// Messages go by mtl/ofi, and windows by osc/rdma over btl/ofi. mpirun passes only its own variables to other hosts,
+// and `forwarding` adds libfabric's in a way that leaves -x to the user.
+std::vector<Variable> open_mpi_through_provider(std::vector<Choice> choices, const Variable& forwarding) {
+  choices.push_back({"OMPI_MCA_pml", "cm"});
+  choices.push_back({"OMPI_MCA_mtl", "ofi"});
+  choices.push_back({"OMPI_MCA_osc", "^ucx"});
+  for (const auto& [name, exclusion] : {std::pair{"OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_mtl_ofi_provider_exclude"},
+                                        {"OMPI_MCA_btl_ofi_provider_include", "OMPI_MCA_btl_ofi_provider_exclude"}}) {
+    choices.push_back({name, "weft", {exclusion, "OMPI_MCA_opal_common_ofi_provider_include",
+                                      "OMPI_MCA_opal_common_ofi_provider_exclude", "FI_PROVIDER"}});
+  }
+  choices.push_back({"OMPI_MCA_osc_rdma_btls", "ofi"});
+  std::vector<Variable> variables = through_provider(choices);
+  variables.push_back(forwarding);
+  return variables;
 }
 
 }  // namespace
 
-std::vector<Variable> variables() { return {open_mpi_component_path(library_directory())}; }
+std::vector<Variable> variables(Mpi mpi) {
+  switch (mpi) {
+    case Mpi::kOpenMpi4:
+      return {put_first("OMPI_MCA_mca_base_component_path", directory_of("openmpi/mca_btl_weft.so", "--with-ompi"), ':',
+                        "SYSTEM_DEFAULT:USER_DEFAULT")};
+    case Mpi::kOpenMpi4Ofi:  // Debian's configuration leaves btl/ofi out.
+      return open_mpi_through_provider({{"OMPI_MCA_btl", "^openib,uct"}},
+                                       put_first("OMPI_MCA_mca_base_env_list_internal", "FI_PROVIDER_PATH", ';'));
+    case Mpi::kOpenMpi5:
+      return open_mpi_through_provider(
+          {}, put_first("PMIX_MCA_pmdl_ompi_include_envars", "FI_PROVIDER_PATH", ',', "OMPI_*,OPAL_*"));
+    case Mpi::kMpich:
+      break;
+  }
+  // MPICH has no variable that names a provider, and of equals it takes the first, which is one of libfabric's own.
+  return through_provider({{"FI_PROVIDER", "weft"},
+                           {"MPIR_CVAR_CH4_NETMOD", "ofi", {"MPICH_CH4_NETMOD"}},
+                           {"MPIR_CVAR_NOLOCAL", "1", {"MPIR_CVAR_NO_LOCAL", "MPICH_NOLOCAL", "MPICH_NO_LOCAL"}}});
+}
 
 }  // namespace weft::run

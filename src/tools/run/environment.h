@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "launcher.h"
+
 namespace weft::run {
 
 struct Variable {
@@ -11,7 +13,7 @@ struct Variable {
   std::string value;
 };
 
-// What to set, given this process's environment and the place of its executable. Throws if Weft has no MPI plug-in.
-std::vector<Variable> variables();
+// What to set, given this process's environment and the place of its executable. Throws if the plug-in is missing.
+std::vector<Variable> variables(Mpi mpi);
 
 }  // namespace weft::run

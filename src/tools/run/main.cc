@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -20,15 +21,21 @@ constexpr int kOwnFailure = 125;
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 
-constexpr const char* kUsage = R"(usage: weft_run [--] COMMAND [ARGUMENT...]
-       weft_run --print
+constexpr const char* kUsage = R"(usage: weft_run [--mpi NAME] [--] COMMAND [ARGUMENT...]
+       weft_run [--mpi NAME] --print
 
-Runs COMMAND, unchanged, with the paths set that let Open MPI find Weft. For example:
-  weft_run mpirun -n 4 --mca btl self,weft ./app
+Runs COMMAND, unchanged, with the variables set that make its MPI use Weft. For example:
+  weft_run mpiexec -n 4 ./app
+Variables that you have set stay as they are. WEFT_REPORT=yes shows what Weft carried.
 
-  -p, --print    print the variables that it would set, as shell commands
-  -h, --help     print this help
-  -v, --version  print the version
+  -m, --mpi NAME  mpich      MPICH and its derivatives, through libfabric
+                  ompi5      Open MPI 5, through libfabric
+                  ompi4      Open MPI 4, through the BTL
+                  ompi4-ofi  Open MPI 4, through libfabric
+                  The default is the MPI of the launcher in COMMAND, or else of the mpiexec in PATH.
+  -p, --print     print the variables that it would set, as shell commands
+  -h, --help      print this help
+  -v, --version   print the version
 )";
 
 std::string quoted(std::string_view text) {
@@ -37,16 +44,16 @@ std::string quoted(std::string_view text) {
   return result + "'";
 }
 
-int print_variables() {
-  for (const auto& [name, value] : weft::run::variables()) {
+int print_variables(weft::run::Mpi mpi) {
+  for (const auto& [name, value] : weft::run::variables(mpi)) {
     std::printf("export %s=%s\n", name.c_str(), quoted(value).c_str());
   }
   return EXIT_SUCCESS;
 }
 
 // The command takes over this process, so signals and the exit status need no relay.
-int execute(char** command) {
-  for (const auto& [name, value] : weft::run::variables()) {
+int execute(weft::run::Mpi mpi, char** command) {
+  for (const auto& [name, value] : weft::run::variables(mpi)) {
     if (setenv(name.c_str(), value.c_str(), 1) != 0) throw std::system_error(errno, std::generic_category(), name);
   }
   execvp(command[0], command);
@@ -61,24 +68,32 @@ int refuse(const std::string& reason) {
 }
 
 int run(char** arguments) {
-  const std::string_view first = arguments[0] != nullptr ? arguments[0] : "";
-  if (first == "-h" || first == "--help") {
-    std::fputs(kUsage, stdout);
-    return EXIT_SUCCESS;
+  std::optional<weft::run::Mpi> mpi;
+  bool prints = false;
+  while (*arguments != nullptr && **arguments == '-') {
+    const std::string_view option = *arguments++;
+    if (option == "--") break;
+    if (option == "-h" || option == "--help") {
+      std::fputs(kUsage, stdout);
+      return EXIT_SUCCESS;
+    }
+    if (option == "-v" || option == "--version") {
+      std::printf("weft_run %d.%d.%d\n", WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR, WEFT_VERSION_PATCH);
+      return EXIT_SUCCESS;
+    }
+    if (option == "-p" || option == "--print") {
+      prints = true;
+    } else if (option == "-m" || option == "--mpi") {
+      mpi = weft::run::mpi_named(*arguments != nullptr ? *arguments++ : "");
+    } else if (option.starts_with("--mpi=")) {
+      mpi = weft::run::mpi_named(option.substr(option.find('=') + 1));
+    } else {
+      return refuse("unknown option " + quoted(option) + ": the launcher's options go after its name");
+    }
   }
-  if (first == "-v" || first == "--version") {
-    std::printf("weft_run %d.%d.%d\n", WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR, WEFT_VERSION_PATCH);
-    return EXIT_SUCCESS;
-  }
-  if (first == "-p" || first == "--print") {
-    return arguments[1] == nullptr ? print_variables() : refuse("--print runs no command");
-  }
-  if (first == "--") {
-    ++arguments;
-  } else if (first.starts_with('-')) {
-    return refuse("unknown option " + quoted(first) + ": the launcher's options go after its name");
-  }
-  return arguments[0] != nullptr ? execute(arguments) : refuse("no command given");
+  if (prints != (*arguments == nullptr)) return refuse(prints ? "--print runs no command" : "no command given");
+  if (!mpi) mpi = weft::run::mpi_of(arguments);
+  return prints ? print_variables(*mpi) : execute(*mpi, arguments);
 }
 
 }  // namespace

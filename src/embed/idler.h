@@ -8,14 +8,14 @@
 #include <chrono>
 #include <utility>
 
-namespace weft::btl {
+namespace weft::embed {
 
-// Open MPI yields only if its launcher knows that ranks share cores; otherwise each message waits for a scheduler
+// An MPI yields at most if its launcher knows that ranks share cores; otherwise each message waits for a scheduler
 // tick. Here, what comes of one yield decides how long to spin before the next:
 //   nobody took the core       spin longer, so that a yield seldom delays a message;
 //   it soon came back          another rank polls here, perhaps the one that we wait for: spin little;
 //   it was gone for long       somebody computes here: spin longer, as a reply from another core comes far sooner.
-// Sleeping is no option, since Open MPI also waits for things that Weft cannot see, such as a lock in shared memory.
+// Sleeping is no option, since an MPI also waits for things that Weft cannot see, such as a lock in shared memory.
 class Idler {
  public:
   void after_poll(bool found_work) {
@@ -47,4 +47,4 @@ class Idler {
   long switches_ = 0;
 };
 
-}  // namespace weft::btl
+}  // namespace weft::embed
