@@ -4,7 +4,7 @@ import re
 
 import pytest
 from commands import run
-from info_reports import devices_of, findings_of
+from info_reports import findings_of
 from machine import TOP
 from reports import assert_verified
 
@@ -122,3 +122,10 @@ def test_a_port_with_only_a_link_local_gid_works_with_a_warning(fabric):
     for subject in ("rc/rxe5:1", "ud/rxe5:1"):
         assert f"ok       {subject}" in report
         assert re.match("it has no routable GID.*To mend: .*IP address", findings_of(report)[subject].text)
+
+
+def test_a_port_with_no_gid_that_may_be_used_is_named_with_those_that_it_has(fabric):
+    settings = {"WEFT_TLS": "rc", "WEFT_NET_DEVICES": "rxe1,rxe5", "WEFT_VERBS_GID_INDEX": 1}
+    findings = findings_of(fabric.run("weft_info", "--check", env=settings, status=1))
+    assert findings["rc/rxe1:1"].verdict == "ok"
+    assert re.search("no GID.*fe80:.*To mend: .*IP address", findings["rc/rxe5:1"].text)

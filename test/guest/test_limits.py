@@ -10,7 +10,7 @@ NEED = r"cannot \w+ .*\d+ ?(bytes|[kKM]i?B)"
 
 
 def limit_of(kibibytes):
-    return rf"locked-memory limit is ({kibibytes} ?[kK]i?B|{kibibytes * 1024} bytes).*ulimit -l"
+    return rf"locked-memory limit is {kibibytes} kB.*ulimit -l"
 
 
 def test_64_kb_fits_or_the_limit_and_the_need_are_stated(guest, transport):
@@ -27,7 +27,7 @@ def test_a_4_mib_put_over_rc_names_the_limit_and_the_need(guest, limit):
     output = guest.run("guest", "memlock", limit, "weft_perftest", "--pair", "-x", "rc", "-t", "put_bw", "-s", "4M",
                        "-n", 1, "--registered", status=1)
     assert re.search(NEED, output)
-    assert re.search(limit_of(limit).replace("2048 ?[kK]", "2 ?M"), output)
+    assert re.search(limit_of(limit), output)
 
 
 @pytest.mark.parametrize("settings", [{}, {"WEFT_TLS": "sm"}], ids=["default", "sm"])

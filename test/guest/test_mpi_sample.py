@@ -1,6 +1,7 @@
-"""Open MPI over the BTL, with rc or ud alone between its ranks."""
+"""Open MPI over the BTL and over the libfabric provider, with rc or ud alone between its ranks."""
 
 import pytest
+from mpis import OpenMpi4
 from test_applications import netpipe
 
 
@@ -16,3 +17,9 @@ def test_buffers_that_are_mapped_again_carry_fresh_data(mpi):
 def test_puts_and_gets_under_each_synchronisation(mpi):
     job = mpi.check(2, "epochs", "create")
     assert job.least("puts") >= 50 and job.least("gets") >= 50
+
+
+@pytest.mark.parametrize("transport", ["rc", pytest.param("ud", marks=pytest.mark.long)])
+def test_the_provider_carries_buffers_that_are_mapped_again(mpi):
+    job = mpi.using(mpi=OpenMpi4(mpi.mpi.compiler)).check(2, "remapped")
+    assert job.least_message_bytes() > 300 * 160 << 10
