@@ -11,6 +11,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 noinst_PROGRAMS =
 lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
 check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
@@ -32,6 +33,7 @@ clean-local:
 	rm -rf stage stage-root test-results
 
 include src/build.mk
+include src/uct/verbs/build.mk
 include src/tools/info/build.mk
 include src/tools/perftest/build.mk
 include examples/build.mk

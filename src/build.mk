@@ -2,7 +2,6 @@
 pkginclude_HEADERS = src/uct/api/weft/tag.h src/uct/api/weft/weft.h src/uct/api/weft/weft.hpp
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weft.pc
-EXTRA_DIST += src/uct/api/weft.map
 
 lib_LTLIBRARIES += libweft.la
 libweft_la_SOURCES =
@@ -10,6 +9,26 @@ nodist_EXTRA_libweft_la_SOURCES = link_with_the_cxx_driver.cc
 libweft_la_LIBADD = libweft_parts.la
 libweft_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/src/uct/api/weft.map
 EXTRA_libweft_la_DEPENDENCIES = $(srcdir)/src/uct/api/weft.map
+
+# For the transports that are loaded at run time.
+MODULE_LDFLAGS = -module -avoid-version -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/uct/base/module.map
+
+noinst_LTLIBRARIES += libweft_packets.la
+libweft_packets_la_CPPFLAGS = $(INTERNAL_CPPFLAGS)
+libweft_packets_la_CXXFLAGS = $(libweft_parts_la_CXXFLAGS)
+libweft_packets_la_SOURCES = \
+  src/uct/base/packet/deputy.h \
+  src/uct/base/packet/handshake.cc \
+  src/uct/base/packet/packet.h \
+  src/uct/base/packet/packet_interface.cc \
+  src/uct/base/packet/packet_interface.h \
+  src/uct/base/packet/packet_link.cc \
+  src/uct/base/packet/packet_link.h \
+  src/uct/base/packet/packet_pool.cc \
+  src/uct/base/packet/packet_pool.h \
+  src/uct/base/packet/stream.cc \
+  src/uct/base/packet/stream.h \
+  src/uct/base/packet/wire.h
 
 noinst_LTLIBRARIES += libweft_parts.la
 libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(TOPOLOGY_CFLAGS)
@@ -138,6 +157,7 @@ libweft_parts_la_SOURCES = \
   src/uct/base/region_table.cc \
   src/uct/base/region_table.h \
   src/uct/base/remote_key.h \
+  src/uct/base/rescue.h \
   src/uct/base/selection.cc \
   src/uct/base/selection.h \
   src/uct/base/settings.h \
@@ -184,4 +204,6 @@ libweft_parts_la_SOURCES = \
   src/uct/tcp/network.h \
   src/uct/tcp/tcp.cc \
   src/uct/tcp/tcp.h \
-  src/uct/tcp/wire.h
+  src/uct/tcp/wire.h \
+  src/uct/verbs/verbs.cc \
+  src/uct/verbs/verbs.h

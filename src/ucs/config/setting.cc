@@ -56,7 +56,9 @@ std::optional<uint64_t> parse_quantity(std::string_view text, std::span<const Un
 
 std::optional<uint64_t> parse_whole(std::string_view text) {
   uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const bool is_hexadecimal = text.starts_with("0x") || text.starts_with("0X");
+  const auto [end, error] =
+      std::from_chars(text.begin() + (is_hexadecimal ? 2 : 0), text.end(), value, is_hexadecimal ? 16 : 10);
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
 }
 

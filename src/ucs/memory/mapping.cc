@@ -46,6 +46,12 @@ Status check_segment_size(size_t size, size_t reserved) {
 
 size_t page_size() { return getpagesize(); }
 
+bool has_free_huge_pages() {
+  const Descriptor file(open("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages", O_RDONLY | O_CLOEXEC));
+  char first_digit = '0';
+  return file && read(file.get(), &first_digit, 1) == 1 && first_digit != '0';
+}
+
 Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(data(), size());
 }
@@ -59,6 +65,14 @@ Result<Mapping> Mapping::map(size_t size, int flags, int fd) {
 }
 
 Result<Mapping> Mapping::anonymous(size_t size) { return map(size, MAP_PRIVATE | MAP_ANONYMOUS, -1); }
+
+Result<Mapping> Mapping::for_device(size_t size, bool huge) {
+  constexpr int kHugeFlags = MAP_HUGETLB | std::countr_zero(kHugePageSize) << MAP_HUGE_SHIFT;
+  Result<Mapping> mapping = map(size, MAP_PRIVATE | MAP_ANONYMOUS | (huge ? kHugeFlags : 0), -1);
+  if (huge && !mapping.ok()) mapping = anonymous(size);
+  if (mapping.ok()) madvise(mapping->data(), size, MADV_DONTFORK);
+  return mapping;
+}
 
 Result<Mapping> Mapping::of_segment(const Descriptor& segment, size_t at_least) {
   struct stat file {};

@@ -11,6 +11,11 @@ namespace weft::ucs {
 
 size_t page_size();
 
+inline constexpr size_t kHugePageSize = 2 << 20;
+
+// Whether any of that size are reserved, and not in use.
+bool has_free_huge_pages();
+
 class Mapping {
  public:
   Mapping() = default;
@@ -22,6 +27,9 @@ class Mapping {
   ~Mapping();
 
   static Result<Mapping> anonymous(size_t size);
+
+  // Pages for a device to use, which a forked child does not get. Huge ones give way to others once they run out.
+  static Result<Mapping> for_device(size_t size, bool huge);
 
   // Maps the whole of a SharedSegment, from any process. One that could shrink is refused, as that would raise SIGBUS.
   static Result<Mapping> of_segment(const Descriptor& segment, size_t at_least);

@@ -1,6 +1,7 @@
 // Owned file descriptors.
 #include "ucs/sys/descriptor.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -26,6 +27,11 @@ Result<Descriptor> Descriptor::adopt(int fd, const char* what) {
 }
 
 void Descriptor::keep_from_children() const { close_in_children(fd_, true); }
+
+Status make_non_blocking(int fd) {
+  const bool done = fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0;
+  return done ? Status::kOk : fail_errno("cannot make descriptor %d non-blocking", fd);
+}
 
 bool wait_for_events(int fd, short events, Time deadline) {
   pollfd request{.fd = fd, .events = events, .revents = 0};

@@ -36,6 +36,9 @@ class Descriptor {
   int fd_ = -1;
 };
 
+// For one that another library has made.
+Status make_non_blocking(int fd);
+
 // False at the deadline, and when a signal cut the wait short.
 bool wait_for_events(int fd, short events, Time deadline);
 

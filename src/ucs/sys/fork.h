@@ -19,4 +19,8 @@ class Birthplace {
 // dead parent's peers waiting, as its kernel would go on answering them.
 void close_in_children(int fd, bool wanted);
 
+// A mapping holds a file open just as a descriptor does. This has the child of a fork put plain pages in the place of
+// every mapped file whose path contains the text, which must last. There is room for one such text.
+void unmap_in_children(const char* path_part);
+
 }  // namespace weft::ucs

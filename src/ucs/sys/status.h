@@ -10,11 +10,10 @@ namespace weft::ucs {
 
 // The values are those of weft_status_t, which says what each means.
 enum class [[nodiscard]] Status : int{
-    kOk = 0,         kInProgress = 1,    kNoResource = -1, kBusy = -2,        kInvalid = -3,
-    kTooLarge = -4,  kNoMemory = -5,     kSystem = -6,     kUnsupported = -7, kVersion = -8,
-    kNoDevice = -9,  kUnreachable = -10, kAccess = -11,    kPeerClosed = -12, kPeerLost = -13,
-    kProtocol = -14, kCanceled = -15,    kTimedOut = -16,  kNotFound = -17,   kExists = -18,
-    kTruncated = -19,
+    kOk = 0,         kInProgress = 1,   kNoResource = -1,  kBusy = -2,      kInvalid = -3,   kTooLarge = -4,
+    kNoMemory = -5,  kSystem = -6,      kUnsupported = -7, kVersion = -8,   kNoDevice = -9,  kUnreachable = -10,
+    kAccess = -11,   kPeerClosed = -12, kPeerLost = -13,   kProtocol = -14, kCanceled = -15, kTimedOut = -16,
+    kNotFound = -17, kExists = -18,     kTruncated = -19,
 };
 
 const char* to_string(Status status);

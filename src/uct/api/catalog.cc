@@ -5,6 +5,7 @@
 #include "uct/self/self.h"
 #include "uct/shm/shm.h"
 #include "uct/tcp/tcp.h"
+#include "uct/verbs/verbs.h"
 
 namespace weft::uct {
 namespace {
@@ -14,8 +15,8 @@ constexpr auto kTransportList = std::to_array<Transport>({
     {.name = "shm", .open = shm::open, .settings = shm::kSettings},
     {.name = "cma", .carrier = "shm"},
     {.name = "tcp", .open = tcp::open, .settings = tcp::kSettings},
-    {.name = "rc"},
-    {.name = "ud"},
+    {.name = "rc", .open = verbs::open, .settings = verbs::kSettings},
+    {.name = "ud", .open = verbs::open},
     {.name = "ofi"},
     {.name = "cuda_copy"},
     {.name = "cuda_ipc", .carrier = "shm"},

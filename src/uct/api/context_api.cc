@@ -67,14 +67,16 @@ weft_status_t weft_context_query_device(weft_context_t* context, size_t index, w
   WEFT_REQUIRE(attr);
   WEFT_CHECK(check_index(index, impl(context).devices().size()));
   const DeviceInfo& info = impl(context).devices()[index];
+  const weft::ucs::Topology& topology = impl(context).topology();
+  const int node = info.network ? topology.node_of_device(info.device) : -1;
   WEFT_CHECK(write_attr(attr, {.size = 0,
                                .transport = info.transport,
                                .device = info.device.c_str(),
                                .carrier = info.carrier,
                                .unusable = info.unusable.empty() ? nullptr : info.unusable.c_str(),
                                .detail = info.detail.c_str(),
-                               .numa_node = -1,
-                               .distance = 0}));
+                               .numa_node = node,
+                               .distance = topology.distance_from_caller(node)}));
   return WEFT_OK;
 }
 
@@ -128,5 +130,21 @@ weft_status_t weft_memory_pack_key(weft_memory_t* memory, void* buffer, size_t* 
   return guarded([&] {
     *length = WEFT_TRY(impl(memory).pack_key({static_cast<std::byte*>(buffer), *length}));
     return Status::kOk;
+  });
+}
+
+weft_status_t weft_context_invalidate(weft_context_t* context, const void* address, size_t length) {
+  WEFT_REQUIRE(context);
+  if (!impl(context).is_inherited()) impl(context).cache().invalidate(address, length);
+  return WEFT_OK;
+}
+
+weft_status_t weft_context_query_cache(weft_context_t* context, weft_cache_attr_t* attr) {
+  WEFT_REQUIRE(context);
+  WEFT_REQUIRE(attr);
+  weft::ucs::RegistrationCache& cache = impl(context).cache();
+  return guarded([&] {
+    const auto [hits, misses, evictions, invalidations, entries, bytes] = cache.counters();
+    return write_attr(attr, {0, hits, misses, evictions, invalidations, entries, bytes, cache.why_unusable()});
   });
 }

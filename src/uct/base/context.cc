@@ -14,6 +14,9 @@ Context::Context(ucs::Settings settings)
     : settings_(std::move(settings)),
       log_(ucs::LogLevel(settings_.get(kLogLevel))),
       can_bias_locks_(ucs::enable_heavy_fence(ucs::FenceScope::kProcess)),
+      cache_({settings_.get(kCacheEntries), settings_.get(kCacheSize),
+              ucs::RegistrationCache::Monitor(settings_.get(kCacheMonitor))},
+             log_),
       regions_(log_),
       async_thread_(log_) {}
 

@@ -7,15 +7,12 @@
 
 #include "ucs/async/async_thread.h"
 #include "ucs/config/settings.h"
+#include "ucs/memory/registration_cache.h"
 #include "ucs/sys/fork.h"
+#include "ucs/sys/topology.h"
 #include "uct/base/region_table.h"
 #include "uct/base/selection.h"
 #include "uct/base/transport.h"
-
-namespace weft::ucs {
-class RegistrationCache;
-class Topology;
-}  // namespace weft::ucs
 
 namespace weft::uct {
 
@@ -34,8 +31,8 @@ class Context : public weft_context {
   // In a forked child. Whatever it closed there would be closed for the parent too.
   [[nodiscard]] bool is_inherited() const { return !birthplace_.is_this_process(); }
   [[nodiscard]] bool can_bias_locks() const { return can_bias_locks_; }
-  [[nodiscard]] const ucs::Topology& topology() const { return *topology_; }
-  ucs::RegistrationCache& cache() { return *cache_; }
+  [[nodiscard]] const ucs::Topology& topology() const { return topology_; }
+  ucs::RegistrationCache& cache() { return cache_; }
   RegionTable& regions() { return regions_; }
   ucs::AsyncThread& async_thread() { return async_thread_; }
   std::atomic<size_t>& worker_count() { return worker_count_; }
@@ -52,9 +49,9 @@ class Context : public weft_context {
   Selection selection_;
   bool can_bias_locks_;
   std::vector<DeviceInfo> devices_;
-  std::shared_ptr<const ucs::Topology> topology_;
+  ucs::Topology topology_;
   std::vector<std::unique_ptr<Driver>> drivers_;
-  std::shared_ptr<ucs::RegistrationCache> cache_;  // these two go before the drivers, whose registrations they hold
+  ucs::RegistrationCache cache_;  // these two go before the drivers, whose registrations they hold
   RegionTable regions_;
   ucs::AsyncThread async_thread_;  // ends first of all
   std::atomic<size_t> worker_count_ = 0;

@@ -89,15 +89,19 @@ std::vector<std::string> Selection::missing_devices(std::span<const DeviceInfo> 
   if (devices_.list.denies) return missing;
   std::vector<std::string> present;
   for (const DeviceInfo& info : found) {
-    if (info.network) add_once(present, info.device);
+    if (info.network && (info.unusable.empty() || info.unusable == device_objection(info.device))) {
+      add_once(present, info.device);
+    }
   }
   for (const std::string& name : devices_.list.names) {
-    std::string reason = present.empty() ? "no transport in use has a network device"
-                                         : "no such device; there are " + ucs::join(present, ", ");
+    std::string reason = "no such device";
     for (const DeviceInfo& info : found) {
       if (info.network && is_device(name, info.device) && !reason.empty()) reason = info.unusable;
     }
-    if (!reason.empty()) missing.push_back(ucs::printable(name) + " (" + reason + ")");
+    if (reason.empty()) continue;
+    reason += present.empty() ? "; no transport in use has a network device that works"
+                              : "; there are " + ucs::join(present, ", ");
+    missing.push_back(ucs::printable(name) + " (" + reason + ")");
   }
   return missing;
 }
@@ -111,7 +115,8 @@ Status Selection::review(std::span<const DeviceInfo> found, const ucs::Log& log)
     for (const DeviceInfo& info : found) {
       if (info.transport != name) continue;
       usable = usable || info.unusable.empty();
-      add_once(reasons, info.unusable);
+      const bool is_own_fault = info.network && info.unusable != device_objection(info.device);
+      add_once(reasons, is_own_fault ? info.device + ": " + info.unusable : info.unusable);
     }
     if (!usable) missing.push_back(name + " (" + ucs::join(reasons, "; ") + ")");
   }

@@ -73,8 +73,26 @@ inline constexpr ucs::TimeSetting kStallWarning{
     {"WEFT_STALL_WARNING", "60s",
      "An endpoint that has waited this long without progress logs once what it waits for."}};
 
+inline constexpr ucs::CountSetting kCacheEntries{
+    {"WEFT_CACHE_ENTRIES", "16384", "How many registrations with devices may be kept for reuse."}, 0, 1 << 24};
+
+inline constexpr ucs::SizeSetting kCacheSize{
+    {"WEFT_CACHE_SIZE", "16GiB", "How much memory the registrations that are kept for reuse may hold locked."},
+    0,
+    uint64_t{1} << 50};
+
+// In the order of RegistrationCache::Monitor.
+inline constexpr std::array<std::string_view, 3> kCacheMonitorNames{"userfaultfd", "caller", "off"};
+
+inline constexpr ucs::ChoiceSetting kCacheMonitor{
+    {"WEFT_CACHE_MONITOR", "userfaultfd",
+     "How the registration cache learns that an address has new pages: from the kernel; from the program, which must "
+     "then call weft_context_invalidate; or not at all, so that nothing is cached."},
+    kCacheMonitorNames};
+
 inline constexpr auto kCommonSettings = std::to_array<const ucs::Setting*>(
     {&kTransports, &kNetDevices, &kLogLevel, &kReport, &kEmulate, &kMaxOutstanding, &kMessageWindow, &kKeepLimit,
-     &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning});
+     &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning, &kCacheEntries, &kCacheSize,
+     &kCacheMonitor});
 
 }  // namespace weft::uct

@@ -21,7 +21,6 @@ constexpr unsigned kPollsUntilIdle = 4096;
 constexpr Duration kIdleInterval = 10us;
 constexpr unsigned kMostSkips = 4096;
 
-// Each rescue interrupts the caller, so they become rarer for as long as it turns out to be there.
 constexpr Duration kShortestRescueDelay = 100us;
 constexpr Duration kLongestRescueDelay = 1600us;
 
@@ -32,8 +31,7 @@ Engine::Engine(Worker& worker, const Network& network)
       network_(network),
       input_buffers_({"tcp input", Connection::kInputSize, ucs::kCacheLine, 1}, worker.log()),
       output_buffers_({"tcp output", Connection::kOutputSize, ucs::kCacheLine, 1}, worker.log()),
-      rescue_(worker.event_loop(), Action::bind<&Engine::rescue>(this)),
-      rescue_delay_(kShortestRescueDelay) {}
+      rescue_(worker.event_loop(), Action::bind<&Engine::rescue>(this), kShortestRescueDelay, kLongestRescueDelay) {}
 
 Status Engine::open() {
   sockets_set_ = WEFT_TRY(ucs::PollSet::create());
@@ -191,15 +189,7 @@ void Engine::plan_skipping() {
 
 // ---- Writing for a caller that is away
 
-void Engine::start_rescue_timer() {
-  rescue_round_ = round_;
-  rescue_writes_ = writes_;
-  rescue_.start(rescue_delay_);
-}
-
 void Engine::rescue() {
-  const bool caller_was_here = round_ != rescue_round_ || writes_ != rescue_writes_;
-  rescue_delay_ = caller_was_here ? std::min(2 * rescue_delay_, kLongestRescueDelay) : kShortestRescueDelay;
   for (Connection& connection : connections_) connection.rescue_output();
 }
 

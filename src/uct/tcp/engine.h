@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ucs/memory/pool.h"
+#include "uct/base/rescue.h"
 #include "uct/tcp/connection.h"
 #include "uct/tcp/doorman.h"
 
@@ -25,6 +26,7 @@ class Engine {
 
   unsigned poll() {
     ++round_;
+    rescue_.note_visit();
 
     return sockets_ == 0 || (polls_to_skip_ != 0 && may_skip()) ? 0 : poll_sockets();
   }
@@ -40,14 +42,12 @@ class Engine {
   void forget(Connection& connection);
 
   void note_write() {
-    ++writes_;
+    rescue_.note_visit();
     note_activity();  // an answer is likely
   }
 
   // Has the background thread write soon what the caller may have left.
-  void arrange_rescue() {
-    if (!rescue_.active()) start_rescue_timer();
-  }
+  void arrange_rescue() { rescue_.arrange(); }
 
   [[nodiscard]] uint64_t round() const { return round_; }  // counts the progress calls
   [[nodiscard]] Worker& worker() const { return worker_; }
@@ -67,7 +67,7 @@ class Engine {
   unsigned poll_the_rest();
   void relist_hot();
   void plan_skipping();
-  void start_rescue_timer();
+
   void rescue();
   void on_greeted(ucs::Descriptor* socket, size_t device, const Identity* peer);
   Connection& add_connection(const Identity& peer, size_t device);
@@ -90,11 +90,7 @@ class Engine {
   ucs::MemoryPool input_buffers_;
   ucs::MemoryPool output_buffers_;
 
-  ucs::Timer rescue_;
-  Duration rescue_delay_;
-  uint64_t writes_ = 0;
-  uint64_t rescue_round_ = 0;  // these two are as they were when the timer started
-  uint64_t rescue_writes_ = 0;
+  Rescue rescue_;
 
   uint64_t connections_made_ = 0;
   std::unordered_multimap<WorkerId, Connection*> by_peer_;

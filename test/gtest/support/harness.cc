@@ -26,6 +26,12 @@ std::vector<int> first_path_of_each_transport() {
   return indices;
 }
 
+std::vector<int> paths_named(Words names) {
+  std::vector<int> indices = paths_sharing_at_most(Sharing::kNothing);
+  std::erase_if(indices, [&](int index) { return std::ranges::count(names, all_paths()[index].name) == 0; });
+  return indices;
+}
+
 std::string path_name(const testing::TestParamInfo<int>& index) { return all_paths().at(index.param).name; }
 
 constexpr Path kSharedMemory = {"shm", "shm", "WEFT_TLS=sm", Backing::kAllocated, kEveryOperation};
@@ -38,6 +44,13 @@ INSTANTIATE_TEST_SUITE_P(, EveryPathBetweenProcesses, testing::ValuesIn(paths_sh
                          path_name);
 INSTANTIATE_TEST_SUITE_P(, EveryTransport, testing::ValuesIn(first_path_of_each_transport()), path_name);
 
+INSTANTIATE_TEST_SUITE_P(, Verbs, testing::ValuesIn(paths_named({"rc", "ud"})), path_name);
+INSTANTIATE_TEST_SUITE_P(, Rc, testing::ValuesIn(paths_named({"rc"})), path_name);
+INSTANTIATE_TEST_SUITE_P(, Ud, testing::ValuesIn(paths_named({"ud"})), path_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Verbs);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Rc);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Ud);
+
 Api::Api() : Scenario(kSharedMemory) {}
 
 Tcp::Tcp() : Scenario(kLoopback) {}
@@ -45,6 +58,16 @@ Tcp::Tcp() : Scenario(kLoopback) {}
 Scenario::Scenario(const Path& path) : path_(path), sharing_(path.sharing) {
   std::istringstream settings(path.settings);
   for (std::string setting; settings >> setting;) set(setting);
+  // The owner of a card names it so.
+  const char* devices = std::getenv("WEFT_NET_DEVICES");
+  if (devices != nullptr && path.is_verbs()) set(std::string("WEFT_NET_DEVICES=") + devices);
+}
+
+void Scenario::expect_deaths() {
+  if (!path_.is_verbs()) return;
+  set("WEFT_CONNECT_TIMEOUT=3s");
+  set("WEFT_KEEPALIVE_TIMEOUT=3s");
+  set("WEFT_RC_TIMEOUT=130ms");
 }
 
 std::vector<std::string> Scenario::settings_for(int rank) const {

@@ -30,8 +30,12 @@ class Scenario : public testing::Test {
   void use(weft_thread_mode_t mode) { mode_ = mode; }
   void share(Sharing sharing) { sharing_ = sharing; }
   void allow(std::chrono::seconds time_limit) { time_limit_ = time_limit; }
+  // Where only silence tells of a death, waits less long for it than the library would.
+  void expect_deaths();
   // Runs in each side's process before it has a context, and so before it has threads.
   void prepare(std::function<void(int rank)> preparation) { preparation_ = std::move(preparation); }
+
+  [[nodiscard]] const Path& path() const { return path_; }
 
   void run(Body alone) { run_each(1, alone); }
   void run(Body first, Body second) { run_star(first, 1, second); }
@@ -81,5 +85,10 @@ class Tcp : public Scenario {
  protected:
   Tcp();
 };
+
+// For promises of rc and ud. They exist only with TEST_PATHS=verbs: define them with TEST_P.
+class Verbs : public EveryPath {};  // over both
+class Rc : public EveryPath {};
+class Ud : public EveryPath {};
 
 }  // namespace weft::test

@@ -3,7 +3,14 @@
 
 #include <weft/weft.h>
 
+#include <cstdlib>
+
 namespace weft::test {
+
+bool tests_verbs() {
+  const char* wanted = std::getenv("TEST_PATHS");
+  return wanted != nullptr && std::string_view(wanted) == "verbs";
+}
 
 const std::vector<Path>& all_paths() {
   constexpr Backing kAllocated = Backing::kAllocated;
@@ -21,7 +28,15 @@ const std::vector<Path>& all_paths() {
       {"tcp", "tcp", "WEFT_TLS=tcp", kRegistered, 0},
       {"tcp_two_deep", "tcp", "WEFT_TLS=tcp WEFT_MAX_OUTSTANDING=2 WEFT_TCP_SOCKET_BUFFER=64k", kAllocated, 0},
   };
-  return paths;
+  static const std::vector<Path> verbs_paths = {
+      {"rc", "rc", "WEFT_TLS=rc", kRegistered, kEveryPutAndGet},
+      {"rc_two_deep", "rc", "WEFT_TLS=rc WEFT_MAX_OUTSTANDING=2 WEFT_IB_SEND_QUEUE=2 WEFT_IB_RECEIVE_QUEUE=8",
+       kAllocated, kEveryPutAndGet},
+      {"ud", "ud", "WEFT_TLS=ud", kRegistered, 0},
+      {"ud_two_deep", "ud", "WEFT_TLS=ud WEFT_MAX_OUTSTANDING=2 WEFT_IB_SEND_QUEUE=2 WEFT_IB_RECEIVE_QUEUE=8",
+       kAllocated, 0},
+  };
+  return tests_verbs() ? verbs_paths : paths;
 }
 
 }  // namespace weft::test

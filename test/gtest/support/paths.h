@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 namespace weft::test {
@@ -13,8 +14,11 @@ enum class Backing { kAllocated, kRegistered };
 enum class Sharing { kNothing, kProcess, kContext, kWorker };
 
 constexpr std::uint32_t kEveryOperation = (1 << 7) - 1;
+constexpr std::uint32_t kEveryPutAndGet = (1 << 6) - 1;
 
 struct Path {
+  [[nodiscard]] bool is(std::string_view name_of_transport) const { return name_of_transport == transport; }
+  [[nodiscard]] bool is_verbs() const { return is("rc") || is("ud"); }
   const char* name;
   const char* transport;  // Every endpoint between the sides must choose it.
   const char* settings;   // Separated by spaces.
@@ -23,6 +27,8 @@ struct Path {
   Sharing sharing = Sharing::kNothing;
 };
 
+// Those that need an RDMA device are listed only with TEST_PATHS=verbs, and then alone.
+bool tests_verbs();
 const std::vector<Path>& all_paths();
 
 }  // namespace weft::test

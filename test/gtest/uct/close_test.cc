@@ -312,6 +312,7 @@ TEST_P(EveryPath, TheErrorCallbackMayCloseItsEndpointAndNeverRunsForAClosedOne) 
 }
 
 TEST_P(EveryPathBetweenProcesses, APeerThatGoesFailsTheOperationsAndThenItsEndpoint) {
+  expect_deaths();
   set("WEFT_EMULATE=y");
   for (const weft_status_t expected : {WEFT_ERR_PEER_CLOSED, WEFT_ERR_PEER_LOST}) {
     run(
@@ -329,6 +330,7 @@ TEST_P(EveryPathBetweenProcesses, APeerThatGoesFailsTheOperationsAndThenItsEndpo
 }
 
 TEST_P(EveryPathBetweenProcesses, PutsToADeadPeerFailByTheNextFlushWhileOtherEndpointsGoOn) {
+  expect_deaths();
   run_star(
       [](Side& initiator) {
         const Remote doomed = initiator.attach(1);

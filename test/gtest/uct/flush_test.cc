@@ -212,6 +212,7 @@ TEST_P(EveryPath, AFlushGivesTheErrorOfAnOperationThatHadNoCompletion) {
 }
 
 TEST_P(EveryPathBetweenProcesses, AWorkerFlushPassesOverEndpointsWithNothingToFlush) {
+  expect_deaths();
   run(
       [](Side& sender) {
         expect_ok(weft_worker_flush(sender.worker(), 0, nullptr));
@@ -284,6 +285,7 @@ TEST_P(EveryPath, AFenceOrdersOperationsOfEveryKindAndSpeed) {
 }
 
 TEST_P(EveryPathBetweenProcesses, AWorkersFlushReportsTheErrorOfAFlushWithoutACompletion) {
+  expect_deaths();
   set("WEFT_EMULATE=y");
   run(
       [](Side& initiator) {

@@ -53,9 +53,10 @@ weft_status_t work_until_failure(Side& side, const Bytes& key) {
 }
 
 // Runs `body` with empty directories and namespaces of its own, where it must leave nothing.
-void leave_nothing_behind(Call<void()> body) {
+void leave_nothing_behind(const Path& path, Call<void()> body) {
+  const bool has_own_network = !path.is_verbs();  // RoCE does not work outside the namespace of its device
   run_process([&] {
-    enter_namespaces(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWNET);
+    enter_namespaces(CLONE_NEWNS | CLONE_NEWIPC | (has_own_network ? CLONE_NEWNET : 0));
     constexpr const char* kDirectories[] = {"/dev/shm", "/tmp", "/run"};
     for (const char* directory : kDirectories) mount_tmpfs(directory);
     expect_system(chdir("/tmp") == 0);
@@ -63,13 +64,14 @@ void leave_nothing_behind(Call<void()> body) {
     for (const char* directory : kDirectories) EXPECT_TRUE(names_in(directory).empty()) << directory;
     for (const char* table : {"/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg"})
       EXPECT_EQ(occurrences(text_of_file(table), "\n"), 1U) << table << " has more than its heading";
+    if (!has_own_network) return;
     EXPECT_EQ(occurrences(text_of_file("/proc/net/unix"), "weft"), 0U);
     EXPECT_EQ(occurrences(text_of_file("/proc/net/tcp"), " 0A "), 0U) << "a socket still listens";
   });
 }
 
 TEST_P(EveryTransport, AProcessKilledWhileItSetsUpOrTearsDownLeavesNothingBehind) {
-  leave_nothing_behind([&] {
+  leave_nothing_behind(path(), [&] {
     for (const auto moment : random_moments()) {
       run_process([&] {
         kill_this_process_after(moment);
@@ -81,7 +83,8 @@ TEST_P(EveryTransport, AProcessKilledWhileItSetsUpOrTearsDownLeavesNothingBehind
 
 // The moments fall in the handshakes of both directions, and in the traffic after them.
 TEST_P(EveryPathBetweenProcesses, APeerKilledAtAnyMomentFailsOnlyItsEndpointAndLeavesNothingBehind) {
-  leave_nothing_behind([&] {
+  expect_deaths();
+  leave_nothing_behind(path(), [&] {
     for (const auto moment : random_moments()) {
       SCOPED_TRACE(std::to_string(moment / 1us) + " us");
       run_each(3, [&](Side& side) {
@@ -131,6 +134,7 @@ class Jam {
 };
 
 TEST_P(EveryPathBetweenProcesses, KillingOneOfThreePeersWithFullQueuesEndsAllThatWaitedForItAndNothingElse) {
+  expect_deaths();
   run_star(
       [](Side& hub) {
         const Remote remotes[] = {hub.attach(1), hub.attach(2), hub.attach(3)};
@@ -167,6 +171,7 @@ TEST_P(EveryPathBetweenProcesses, KillingOneOfThreePeersWithFullQueuesEndsAllTha
 }
 
 TEST_P(EveryTransport, APeerKilledBeforeItAnswersTheHandshakeFailsTheEndpoint) {
+  expect_deaths();
   run(
       [](Side& survivor) {
         const auto victim = survivor.hear<pid_t>();
@@ -201,6 +206,7 @@ void send_interrupted(const Link& link, std::size_t length, Call<void()> interru
 }
 
 TEST_P(EveryPathBetweenProcesses, ASenderKilledInItsPackCallbackWakesTheReceiverAndLeavesNoHalfMessage) {
+  expect_deaths();
   for (const std::size_t length : {std::size_t{8}, 8 * kKiB}) {
     run_star(
         [](Side& receiver) {

@@ -233,6 +233,7 @@ TEST_F(Api, AStoppedPeerIsNotDeadAndItsKeyIsEmulatedUntilItAnswers) {
 }
 
 TEST_P(EveryPathBetweenProcesses, APeersDeathIsSeenThoughItsForkedChildLivesOn) {
+  expect_deaths();
   const Shared<std::atomic<bool>> seen;
   run(
       [&](Side& survivor) {

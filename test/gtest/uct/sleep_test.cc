@@ -124,6 +124,7 @@ TEST_P(EveryPathBetweenProcesses, PeersThatBothSleepCompleteEveryKindOfOperation
 }
 
 TEST_P(EveryPathBetweenProcesses, APeersDeathWakesASleeper) {
+  expect_deaths();
   for (const auto sleep : kWaysToSleep) {
     run(
         [&](Side& survivor) {

@@ -549,8 +549,8 @@ typedef struct weft_atomic {
   uint64_t compare;
 } weft_atomic_t;
 
-/* Atomic with respect to every Weft atomic on the word, whichever transport it came by; and to the CPU's own, unless the
- * range has an atomics_device. */
+/* Atomic with respect to every Weft atomic on the word, whichever transport it came by; and to the CPU's own, unless
+ * the range has an atomics_device. */
 WEFT_API weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, uint64_t remote_address,
                                         weft_rkey_t* rkey, unsigned flags);
 

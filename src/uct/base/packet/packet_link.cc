@@ -1,0 +1,229 @@
+// Packs and unpacks frames, and sees a packet link to its end.
+#include "uct/base/packet/packet_link.h"
+
+#include "ucs/sys/text.h"
+#include "uct/base/endpoint.h"
+#include "uct/base/packet/packet_interface.h"
+
+namespace weft::uct {
+namespace {
+
+// Holding back a longer frame would save too little.
+constexpr size_t kLongestGathered = 1024;
+
+constexpr uint8_t kProbesBeforeLoss = 3;
+
+}  // namespace
+
+PacketLink::PacketLink(PacketInterface& iface, LinkId id) : iface_(iface), stream_(*this, iface.stream_options(), id) {}
+
+PacketLink::~PacketLink() = default;
+
+void PacketLink::set_max_packet(size_t length) { max_frame_ = length - kPacketOverhead; }
+
+// ---- Sending
+
+std::byte* PacketLink::reserve(size_t length) {
+  Packet* packet = stream_.unsent_tail();
+  if (packet == nullptr || PackedFrame::start_after(packet->length) + length > kPacketOverhead + max_frame_) {
+    packet = start_packet();
+  }
+  return packet != nullptr ? packet->data() + PackedFrame::start_after(packet->length) : nullptr;
+}
+
+Packet* PacketLink::start_packet() {
+  if (state_ == State::kUnused) [[unlikely]]
+    call();
+  if (end_) [[unlikely]]
+    return nullptr;
+  Packet* packet = stream_.has_room() ? iface_.take_packet() : nullptr;
+  if (packet == nullptr) [[unlikely]] {
+    stream_.await_room();
+    pump();
+    iface_.ring();
+    static_cast<void>(refuse());
+    return nullptr;
+  }
+  const bool had_tail = stream_.unsent_tail() != nullptr;
+  packet->length = sizeof(PacketHeader);
+  stream_.push(*packet);
+  if (had_tail) {
+    pump(true);
+    iface_.ring();
+  }
+  return packet;
+}
+
+void PacketLink::commit(FrameType type, size_t length, bool more) {
+  Packet& packet = *stream_.unsent_tail();
+  const size_t start = PackedFrame::start_after(packet.length);
+  const PackedFrame frame{type, uint16_t(length)};
+  std::memcpy(packet.data() + start - sizeof frame, &frame, sizeof frame);
+  packet.length = start + length;
+  if (more || (length <= kLongestGathered && iface_.is_in_burst())) return iface_.finish_later(*this);
+  pump();
+  iface_.ring_and_count();
+}
+
+// Fills the packet that the frame before left open, if that is worth a frame.
+size_t PacketLink::send_data(FrameType type, Bytes data) {
+  size_t room = max_frame_;
+  if (const Packet* tail = stream_.unsent_tail(); tail != nullptr && tail->length <= max_frame_ / 2) {
+    room -= PackedFrame::start_after(tail->length) - kPacketOverhead;
+  }
+  return Link::send_data(type, data.first(std::min(data.size(), room)));
+}
+
+Status PacketLink::refuse() {
+  is_full_ = true;
+  iface_.await_room(*this);
+  return Status::kNoResource;
+}
+
+void PacketLink::pump(bool keep_tail) {
+  if (end_) return;
+  if (!stream_.pump(keep_tail)) iface_.await_room(*this);
+  iface_.note_deadline(*this, stream_.deadline());
+}
+
+// ---- Receiving
+
+void PacketLink::receive(Packet& packet, bool may_keep) {
+  if (!stream_.receive(packet, may_keep)) return;
+  has_heard_ = true;
+  if (state_ == State::kAnswering) [[unlikely]]
+    confirm();
+  if (stream_.has_arrivals()) iface_.note_arrivals(*this);
+  if (stream_.peer_has_finished()) [[unlikely]]
+    end(fail(Status::kPeerClosed, "the peer has closed its end"));
+  iface_.note_work(*this);
+}
+
+unsigned PacketLink::deliver() {
+  unsigned frames = 0;
+  deliver_results();
+  // No more than a window, though the background thread may add to them while a handler runs.
+  for (uint32_t left = kWidestWindow; left != 0 && stream_.has_arrivals(); --left) {
+    Packet& packet = *stream_.take();
+    frames += unpack(packet.bytes());
+    stream_.give_back(packet);
+  }
+  if (end_) [[unlikely]]
+    report_end();
+  return frames;
+}
+
+unsigned PacketLink::unpack(Bytes packet) {
+  unsigned frames = 0;
+  for (size_t position = sizeof(PacketHeader); position != packet.size() && endpoint_ != nullptr; ++frames) {
+    const size_t start = PackedFrame::start_after(position);
+    PackedFrame frame{};
+    if (start <= packet.size()) std::memcpy(&frame, &packet[start - sizeof frame], sizeof frame);
+    position = start + frame.length;
+    if (position > packet.size()) [[unlikely]] {
+      endpoint_->on_failure(fail(Status::kProtocol, "a packet of %zu bytes ends within a frame", packet.size()));
+      break;
+    }
+    endpoint_->receive(frame.type, packet.subspan(start, frame.length));
+  }
+  return frames;
+}
+
+// ---- The end
+
+void PacketLink::end(Status status) {
+  if (end_) return;
+  end_.capture(status);
+  if (!iface_.is_delivering(*this)) report_end();
+  iface_.finish_later(*this);
+}
+
+void PacketLink::report_end() {
+  if (endpoint_ == nullptr || stream_.has_arrivals() || std::exchange(has_reported_end_, true)) return;
+  endpoint_->on_failure(end_.raise());
+}
+
+void PacketLink::close() {
+  endpoint_ = nullptr;
+  is_closed_ = true;
+  if (state_ != State::kOpen && stream_.unsent_tail() == nullptr) end(fail(Status::kCanceled, "it was never used"));
+  iface_.closing_ = this;  // it may harvest
+  let_go();
+  iface_.closing_ = nullptr;
+  stream_.finish();
+  pump();
+  iface_.ring();
+  iface_.finish_later(*this);
+}
+
+bool PacketLink::advance() {
+  if (is_closed_ && !iface_.is_delivering(*this)) deliver();  // to nobody, so that the peer can finish too
+  if (is_open() && !pump_device()) iface_.await_room(*this);
+  pump();
+  if (stream_.is_finished() && !end_) end_.capture(fail(Status::kCanceled, "it was closed"));
+  if (end_ && state_ != State::kStopped) {
+    state_ = State::kStopped;
+    iface_.forget_handshake(*this);
+    stream_.abandon();
+    stop();
+    iface_.note_room();
+  }
+  if (is_full_ && !end_ && stream_.has_room()) {
+    is_full_ = false;
+    if (endpoint_ != nullptr) endpoint_->on_writable();
+  }
+  return end_ && endpoint_ == nullptr;
+}
+
+// ---- Time
+
+Time PacketLink::deadline() const {
+  if (end_) return ucs::kNever;
+  return handshake_ ? std::min(handshake_->next_attempt, handshake_->deadline) : stream_.deadline();
+}
+
+void PacketLink::expire(Time time) {
+  if (!handshake_) {
+    stream_.expire(time);
+  } else if (time >= handshake_->deadline) {
+    give_up_handshake();
+  } else {
+    send_hello(time);
+  }
+  iface_.note_work(*this);
+}
+
+bool PacketLink::probe() {
+  stream_.probe();
+  return false;
+}
+
+void PacketLink::keep_alive(Time time) {
+  if (!is_open()) return;
+  if (std::exchange(has_heard_, false)) {
+    heard_at_ = time;
+    probes_ = 0;
+    return;
+  }
+  const Duration silence = time - heard_at_;
+  const bool is_awaited = is_full_ || (endpoint_ != nullptr && endpoint_->initiator().is_waiting());
+  if (silence < iface_.keepalive_timeout() / 4 && !is_awaited) return;
+  // Counting the probes too means that a process that was itself stopped does not blame its peers on waking.
+  if (silence >= iface_.keepalive_timeout() && probes_ == kProbesBeforeLoss) {
+    return end(fail(Status::kPeerLost,
+                    "the peer has been silent for %.3g s (WEFT_KEEPALIVE_TIMEOUT): its process has ended or is "
+                    "stopped, or the network between has failed%s",
+                    ucs::to_seconds(silence), iface_.own_trouble().c_str()));
+  }
+  has_heard_ = probe();
+  if (probes_ != kProbesBeforeLoss) ++probes_;
+  iface_.note_work(*this);
+}
+
+std::string PacketLink::describe() const {
+  if (state_ == State::kUnused) return "not connected yet, as it has not been used";
+  if (state_ == State::kCalling) return ucs::format("%u requests to connect are unanswered", handshake_->attempts);
+  return end_ ? "" : stream_.describe();
+}
+
+}  // namespace weft::uct

@@ -1,0 +1,125 @@
+// The sending side of a queue pair: inline data, one signal in many, and chains that share a doorbell.
+#pragma once
+
+#include <vector>
+
+#include "uct/base/packet/packet_pool.h"
+#include "uct/verbs/common/queue_pair.h"
+
+namespace weft::uct::verbs {
+
+class SendQueue;
+
+// What a request is, apart from its local bytes.
+struct Request {
+  ibv_wr_opcode opcode;
+  decltype(ibv_send_wr::wr) remote{};
+};
+
+// What the send queues of one completion queue share: the requests that await the doorbell, which are all for one of
+// them, and the room for completions.
+class SendChain {
+ public:
+  SendChain(size_t completions, const PacketHome& home, const char* name);
+  Status open() { return scraps_.open(); }
+
+  void ring() {
+    if (length_ != 0) post();
+  }
+
+  // Room for kLongestSignal bytes, which comes back without any peer's help; or null.
+  Packet* take_scrap() { return scraps_.get(); }
+
+ private:
+  friend class SendQueue;
+
+  static constexpr size_t kLongest = 16;
+
+  void post();
+
+  SendQueue* queue_ = nullptr;
+  size_t length_ = 0;
+  bool needs_signal_ = false;
+  size_t room_;
+  const size_t scarce_room_;
+  std::array<ibv_send_wr, kLongest> requests_{};
+  std::array<ibv_sge, kLongest> pieces_{};
+  std::array<Packet*, kLongest> inlined_{};  // free again once posted
+  PacketPool scraps_;
+};
+
+class SendQueue {
+ public:
+  class Owner {
+   public:
+    // A request that was given a token has succeeded. None of these may add another.
+    virtual void on_done(void* /*token*/) {}
+    virtual void on_room() = 0;
+
+    // A request has failed, as will all after it. Only the first is told, with its message in last_error().
+    virtual void on_broken(Status status) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // The queue pair must be destroyed or reset, and its completions harvested, before this goes.
+  SendQueue(SendChain& chain, const QueuePair& pair, size_t depth, Owner& owner);
+  SendQueue(const SendQueue&) = delete;
+  SendQueue& operator=(const SendQueue&) = delete;
+  ~SendQueue();
+
+  [[nodiscard]] bool has_room() const { return posted_ - completed_ != slots_.size() && chain_.room_ != 0; }
+
+  // These need room. Their requests reach the device with SendChain::ring.
+  void add(const Request& request, Packet& packet, void* token = nullptr);  // which it holds for as long as need be
+  void add(const Request& request, const ibv_sge& piece, void* token);  // signalled, like every one that has a token
+  void add_marker(const Request& request) { add(request, ibv_sge{}, nullptr); }
+
+  // For at most kLongestSignal bytes, which are free again at once. False if there is no room.
+  bool add_copy(const Request& request, Bytes bytes, bool more);
+
+  // Counts of requests. All before the last one that was signalled will be known to have completed.
+  [[nodiscard]] uint64_t posted() const { return posted_; }
+  [[nodiscard]] uint64_t signalled() const { return signalled_; }
+  [[nodiscard]] uint64_t completed() const { return completed_; }
+  [[nodiscard]] size_t max_inline() const { return max_inline_; }
+
+  void disown() { owner_ = nullptr; }
+
+  static bool is_its(const ibv_wc& completion) { return (completion.wr_id & kMark) != 0; }
+  static void complete(const ibv_wc& completion);
+
+ private:
+  friend class SendChain;
+
+  // A request's id is the address of its slot with this bit set, and a receive's is that of its packet.
+  static constexpr uint64_t kMark = 1;
+  static constexpr uint64_t kRequestsPerSignal = 16;
+
+  struct Slot {
+    SendQueue* queue;
+    Packet* packet = nullptr;
+    void* token = nullptr;
+    ibv_wr_opcode opcode = IBV_WR_SEND;
+  };
+
+  Slot& slot_of(uint64_t count) { return slots_[count & (slots_.size() - 1)]; }
+  Slot& append(const Request& request, const ibv_sge& piece, unsigned flags);
+  void retire(Slot& slot, bool has_succeeded);
+  void fail_with(Status status);
+
+  SendChain& chain_;
+  ibv_qp* pair_;
+  size_t max_inline_;
+  Owner* owner_;
+  uint64_t posted_ = 0;
+  uint64_t signalled_ = 0;
+  uint64_t completed_ = 0;
+  std::vector<Slot> slots_;
+};
+
+// The operation, its status and the likely cause.
+Status explain_failure(const char* operation, const ibv_wc& completion);
+
+}  // namespace weft::uct::verbs

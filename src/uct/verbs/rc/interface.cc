@@ -1,0 +1,50 @@
+// Opens the interface of rc, and its engine.
+#include "uct/verbs/rc/interface.h"
+
+#include "uct/verbs/rc/link.h"
+
+namespace weft::uct::verbs::rc {
+namespace {
+
+Interface::Properties properties_on(const Device& device) {
+  const uint32_t native = kPutOperations | (device.limits().max_qp_init_rd_atom != 0 ? kGetOperations : 0);
+  return {.transport = "rc",
+          .device = {},
+          .max_frame = kMaxFrame,
+          .max_piece = 0,
+          .native_allocated = native,
+          .native_registered = native,
+          .latency = 1e-6,
+          .bandwidth = 0.95,  // of the port's
+          .has_atomics = device.has_atomics()};
+}
+
+}  // namespace
+
+RcInterface::RcInterface(Worker& worker, const Site& site, Domain& domain)
+    : VerbsInterface(worker, site, kRc, properties_on(site.station->port().device()),
+                     Engine::window_on(site.station->port().device())),
+      domain_(domain),
+      transfers_("rc transfers", worker.log()) {}
+
+Status RcInterface::open_engine() {
+  if (engine_) return Status::kOk;
+  auto engine = std::make_unique<Engine>(*this, station());
+  WEFT_TRY(engine->open());
+  engine_ = std::move(engine);
+  domain_.note_use();
+  return Status::kOk;
+}
+
+Result<std::unique_ptr<PacketLink>> RcInterface::make_link(LinkId id) { return std::make_unique<RcLink>(*this, id); }
+
+void RcInterface::replenish() {
+  station().replenish();
+  if (engine_) engine_->replenish();
+}
+
+std::unique_ptr<Interface> make_interface(Worker& worker, const VerbsInterface::Site& site, Domain& domain) {
+  return std::make_unique<RcInterface>(worker, site, domain);
+}
+
+}  // namespace weft::uct::verbs::rc

@@ -1,0 +1,40 @@
+// The interface of rc. Its handshakes go by its station, and all else by its engine.
+#pragma once
+
+#include "uct/verbs/rc/engine.h"
+#include "uct/verbs/rc/rc.h"
+#include "uct/verbs/rc/transfer.h"
+
+namespace weft::uct::verbs::rc {
+
+class RcInterface final : public VerbsInterface {
+ public:
+  RcInterface(Worker& worker, const Site& site, Domain& domain);
+  ~RcInterface() override { destroy_links(); }
+
+  Status open_engine();
+  [[nodiscard]] Engine& engine() const { return *engine_; }
+  [[nodiscard]] Domain& domain() const { return domain_; }
+  ucs::ObjectPool<Transfer>& transfers() { return transfers_; }
+
+  void ring() override {
+    if (engine_) engine_->chain().ring();
+  }
+  Packet* take_packet() override { return engine_->take_packet(); }
+  void harvest() override {
+    if (engine_) engine_->completions().harvest();
+  }
+
+ private:
+  Result<std::unique_ptr<PacketLink>> make_link(LinkId id) override;
+  [[nodiscard]] size_t max_packet_to(const Location& /*peer*/) const override { return max_packet(); }
+  void harvest_for_caller() override { engine_->completions().harvest_for_caller(); }
+  void arm_device() override { engine_->completions().arm(); }
+  void replenish() override;
+
+  Domain& domain_;
+  ucs::ObjectPool<Transfer> transfers_;
+  std::unique_ptr<Engine> engine_;  // there by the time that it is polled
+};
+
+}  // namespace weft::uct::verbs::rc
