@@ -71,7 +71,9 @@ class Atomics : public Pair {
     const Numbers operands(count, test.operand);
     const Numbers compares(count, test.compare);
     const Owned<fid_mr> region = b->expose(target.data(), target.size() * sizeof(Number), 1);
-    post([&] { return start(type, test.op, count, operands.data(), compares.data(), fetches ? results.data() : nullptr); });
+    post([&] {
+      return start(type, test.op, count, operands.data(), compares.data(), fetches ? results.data() : nullptr);
+    });
     EXPECT_EQ(next_good(*a).flags, FI_ATOMIC | (fetches ? FI_READ : FI_WRITE));
     Numbers expected(count, test.result);
     expected.emplace_back(kBefore);
@@ -137,14 +139,19 @@ TEST_P(Atomics, GatherAndScatterByEveryCall) {
   const std::array<fi_ioc, 2> from = {{{&operands[2], 1}, {operands.data(), 2}}};  // 3, 1, 2
   std::array<fi_ioc, 2> into = {{{&old[1], 2}, {old.data(), 1}}};
   const fi_rma_ioc range = {0, 3, 1};
-  fi_msg_atomic message = {
-      .msg_iov = from.data(), .iov_count = 2, .rma_iov = &range, .rma_iov_count = 1, .datatype = FI_INT32, .op = FI_SUM};
+  fi_msg_atomic message = {.msg_iov = from.data(),
+                           .iov_count = 2,
+                           .rma_iov = &range,
+                           .rma_iov_count = 1,
+                           .datatype = FI_INT32,
+                           .op = FI_SUM};
   post([&] { return fi_atomicv(a->ep, from.data(), nullptr, 2, 0, 0, 1, FI_INT32, FI_SUM, nullptr); });
   post([&] { return fi_atomicmsg(a->ep, &message, 0); });
   post([&] { return fi_inject_atomic(a->ep, operands.data(), 3, 0, 0, 1, FI_INT32, FI_SUM); });
   post([&] { return fi_fetch_atomicmsg(a->ep, &message, into.data(), nullptr, 2, 0); });
   post([&] {
-    return fi_fetch_atomicv(a->ep, from.data(), nullptr, 2, into.data(), nullptr, 2, 0, 0, 1, FI_INT32, FI_SUM, nullptr);
+    return fi_fetch_atomicv(a->ep, from.data(), nullptr, 2, into.data(), nullptr, 2, 0, 0, 1, FI_INT32, FI_SUM,
+                            nullptr);
   });
   until([&] { return fi_cntr_read(a->counters[Node::kReads].get()) == 2; });
   EXPECT_EQ(fi_cntr_read(a->counters[Node::kWrites].get()), 3U);
@@ -221,7 +228,8 @@ TEST_P(Atomics, LoseNoUpdateWhenBothWaysMeetOnOneWord) {
       while (fi_inject_atomic(node.ep, &wide_one, 1, self, alignof(long double), 1, FI_LONG_DOUBLE, FI_SUM) != 0) {
       }
     }
-    while (fi_cntr_read(node.counters[Node::kReads].get()) + fi_cntr_read(node.counters[Node::kWrites].get()) < 2 * kRounds) {
+    while (fi_cntr_read(node.counters[Node::kReads].get()) + fi_cntr_read(node.counters[Node::kWrites].get()) <
+           2 * kRounds) {
     }
   };
   std::thread other(hammer, false);
@@ -261,9 +269,27 @@ TEST_P(Atomics, ThatAreNotValidAreRefusedAtOnce) {
   EXPECT_EQ(start(FI_DOUBLE, FI_SUM, most + 1, numbers.data(), nullptr, nullptr), -FI_EMSGSIZE);
   EXPECT_EQ(start(FI_DOUBLE, FI_BOR, 1, numbers.data(), nullptr, nullptr), -FI_EOPNOTSUPP);
   EXPECT_EQ(start(FI_VOID, FI_SUM, 1, numbers.data(), nullptr, nullptr), -FI_EOPNOTSUPP);
-  EXPECT_EQ(fi_atomicvalid(a->ep, FI_INT32, FI_ATOMIC_READ, &most), -FI_EOPNOTSUPP);
-  EXPECT_EQ(fi_fetch_atomicvalid(a->ep, FI_INT32, FI_CSWAP, &most), -FI_EOPNOTSUPP);
-  EXPECT_EQ(fi_compare_atomicvalid(a->ep, FI_INT32, FI_SUM, &most), -FI_EOPNOTSUPP);
+  EXPECT_EQ(fi_fetch_atomicvalid(a->ep, FI_FLOAT, FI_BXOR, &most), -FI_EOPNOTSUPP);
+  EXPECT_EQ(fi_compare_atomicvalid(a->ep, FI_FLOAT_COMPLEX, FI_CSWAP_LT, &most), -FI_EOPNOTSUPP);
+}
+
+TEST_P(Atomics, OfOneFamilyWorkThroughTheCallsOfAnother) {
+  open();
+  int32_t target = 0;
+  const Owned<fid_mr> region = b->expose(&target, 4, 1);
+  const std::array<int32_t, 2> operands = {5, 3};
+  std::array<int32_t, 2> old{};
+  post([&] { return fi_atomic(a->ep, &operands[0], 1, nullptr, 0, 0, 1, FI_INT32, FI_CSWAP, nullptr); });
+  post([&] { return fi_atomic(a->ep, nullptr, 1, nullptr, 0, 0, 1, FI_INT32, FI_ATOMIC_READ, nullptr); });
+  post([&] {
+    return fi_fetch_atomic(a->ep, &operands[1], 1, nullptr, &old[0], nullptr, 0, 0, 1, FI_INT32, FI_CSWAP, nullptr);
+  });
+  post([&] {
+    return fi_compare_atomic(a->ep, &operands[1], 1, nullptr, &operands[0], nullptr, &old[1], nullptr, 0, 0, 1,
+                             FI_INT32, FI_MIN, nullptr);
+  });
+  for (int count = 0; count < 4; ++count) next_good(*a);
+  EXPECT_EQ(std::tuple(old[0], old[1], target), std::tuple(5, 5, 3));
 }
 
 OVER_EACH_TRANSPORT(Atomics);

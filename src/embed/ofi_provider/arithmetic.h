@@ -11,7 +11,7 @@ namespace weft::ofi {
 size_t element_size(unsigned type, unsigned op);
 
 // Changes one element, and leaves what it held in `old`. An aligned element of up to 8 bytes is changed by the CPU's
-// atomics, as Weft's are; any other under a lock of the whole process. The other pointers need no alignment.
+// atomics, as Weft's are; any other under a lock of the whole process. A null operand or compare stands for zero.
 void apply(unsigned type, unsigned op, std::byte* element, const std::byte* operand, const std::byte* compare,
            std::byte* old);
 

@@ -10,12 +10,17 @@
 namespace weft::ofi {
 namespace {
 
-// Which of libfabric's three families of calls it came by.
+// Which of libfabric's three families of calls it came by. Each takes every operation, which is more than the manual
+// asks: one that compares does so with zero if the call brings nothing else. MPICH 5 looks up an operation's validity
+// by MPI's numbering in a table that has libfabric's, and uses no atomic at all unless it finds those pairs valid too.
 enum Family : uint64_t { kPlain = 0, kFetch = FI_FETCH_ATOMIC, kCompare = FI_COMPARE_ATOMIC };
 
 using Arrays = std::span<const fi_ioc>;
 
 struct Atomic {
+  // The arrays that say how many elements there are: a read need not have operands.
+  [[nodiscard]] Arrays measure() const { return op == FI_ATOMIC_READ && family != kPlain ? results : operands; }
+
   Family family;
   fi_datatype type;
   fi_op op;
@@ -25,13 +30,6 @@ struct Atomic {
   Arrays results = {};
   Arrays compares = {};
 };
-
-// Zero if the family has no such operation on the type.
-size_t size_in(uint64_t family, fi_datatype type, fi_op op) {
-  const bool belongs =
-      family == kCompare ? op >= FI_CSWAP : op < FI_CSWAP && (op != FI_ATOMIC_READ || family == kFetch);
-  return belongs ? element_size(type, op) : 0;
-}
 
 size_t count_of_elements(Arrays arrays, size_t size) {
   require(arrays.size() <= kIovLimit, FI_EINVAL, "the atomic has more pieces than iov_limit");
@@ -76,8 +74,9 @@ void append(std::vector<std::byte>& bytes, const void* data, size_t length) {
 }
 
 weft_status_t post_request(Lane& lane, Operation& operation, const Atomic& atomic, size_t size, size_t count) {
-  const AtomicRequest request = {atomic.key,          atomic.address,         uint16_t(count), uint16_t(atomic.type),
-                                 uint16_t(atomic.op), atomic.family != kPlain};
+  const AtomicRequest request = {
+      atomic.key,          atomic.address,          uint16_t(count),          uint16_t(atomic.type),
+      uint16_t(atomic.op), atomic.family != kPlain, atomic.family == kCompare};
   operation.bytes.clear();
   append(operation.bytes, &request, sizeof request);
   for (const Arrays arrays : {request.has_operands() ? atomic.operands : Arrays(), atomic.compares}) {
@@ -98,10 +97,10 @@ weft_status_t post_request(Lane& lane, Operation& operation, const Atomic& atomi
 // ---- libfabric's calls
 
 ssize_t start(Endpoint& endpoint, const Atomic& atomic, const Request& request) {
-  const size_t size = size_in(atomic.family, atomic.type, atomic.op);
-  require(size != 0, FI_EOPNOTSUPP, "this call has no such atomic operation on this type");
+  const size_t size = element_size(atomic.type, atomic.op);
+  require(size != 0, FI_EOPNOTSUPP, "the type has no such atomic operation");
   require((request.flags & FI_REMOTE_CQ_DATA) == 0, FI_EBADFLAGS, "an atomic carries no remote CQ data");
-  const size_t count = count_of_elements(atomic.op == FI_ATOMIC_READ ? atomic.results : atomic.operands, size);
+  const size_t count = count_of_elements(atomic.measure(), size);
   require((atomic.family == kPlain || count_of_elements(atomic.results, size) == count) &&
               (atomic.family != kCompare || count_of_elements(atomic.compares, size) == count),
           FI_EINVAL, "the atomic's arrays differ in length");
@@ -128,7 +127,7 @@ ssize_t start_message(fid_ep* handle, Family family, const fi_msg_atomic& messag
     const Atomic atomic = {family,     message.datatype, message.op,
                            range.addr, range.key,        {message.msg_iov, message.iov_count},
                            results,    compares};
-    require(count_of_elements(atomic.op == FI_ATOMIC_READ ? results : atomic.operands, 1) <= range.count, FI_EINVAL,
+    require(count_of_elements(atomic.measure(), 1) <= range.count, FI_EINVAL,
             "the local arrays are longer than the remote range");
     return start(endpoint, atomic, {message.addr, message.context, flags});
   });
@@ -150,7 +149,7 @@ int most_elements(fid_ep* /*handle*/, fi_datatype type, fi_op op, size_t* count)
 int query_atomic(fid_domain* /*domain*/, fi_datatype type, fi_op op, fi_atomic_attr* attr, uint64_t flags) {
   if ((flags & FI_TAGGED) != 0) return -FI_EOPNOTSUPP;
   if (flags != kPlain && flags != kFetch && flags != kCompare) return -FI_EBADFLAGS;
-  const size_t size = size_in(flags, type, op);
+  const size_t size = element_size(type, op);
   if (size == 0) return -FI_EOPNOTSUPP;
   if (attr != nullptr) *attr = {.count = kAtomicSize / size, .size = size};
   return 0;

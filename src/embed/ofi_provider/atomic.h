@@ -19,14 +19,14 @@ inline constexpr size_t kAtomicSize = 8192;
 // Followed by the operands, then by the values to compare with, as far as the operation has them.
 struct AtomicRequest {
   [[nodiscard]] bool has_operands() const { return op != FI_ATOMIC_READ; }
-  [[nodiscard]] bool compares() const { return op >= FI_CSWAP; }
 
   uint64_t key;
   uint64_t address;
   uint16_t count;
   uint16_t type;
   uint16_t op;
-  uint16_t fetches;
+  uint8_t fetches;
+  uint8_t compares;
 };
 
 // Followed by the old values, if they were asked for and there is no error.

@@ -15,21 +15,23 @@ int serve(RegionTable& regions, const weft_message_t& message, std::vector<std::
   std::memcpy(&request, message.data, sizeof request);
   const size_t size = element_size(request.type, request.op);
   const size_t length = size * request.count;
-  const size_t arrays = size_t{request.has_operands()} + size_t{request.compares()};
+  const size_t arrays = size_t{request.has_operands()} + size_t{request.compares != 0};
   if (size == 0 || length > kAtomicSize || message.length != sizeof request + arrays * length) return FI_EINVAL;
 
-  const uint64_t rights = (request.fetches != 0 ? FI_REMOTE_READ : 0) | (request.has_operands() ? FI_REMOTE_WRITE : 0);
+  const uint64_t rights =
+      !request.has_operands() ? FI_REMOTE_READ : FI_REMOTE_WRITE | (request.fetches != 0 ? FI_REMOTE_READ : 0);
   const std::lock_guard lock(regions.mutex);
   const auto region = regions.by_key.find(request.key);
   std::byte* elements =
       region != regions.by_key.end() ? region->second->locate(request.address, length, rights) : nullptr;
-  if (elements == nullptr || rights == 0) return FI_EACCES;
+  if (elements == nullptr) return FI_EACCES;
 
   answer.resize(sizeof(AtomicAnswer) + length);
   const std::byte* operands = static_cast<const std::byte*>(message.data) + sizeof request;
+  const std::byte* compares = operands + (request.has_operands() ? length : 0);
   for (size_t offset = 0; offset < length; offset += size) {
     apply(request.type, request.op, elements + offset, request.has_operands() ? operands + offset : nullptr,
-          request.compares() ? operands + length + offset : nullptr, &answer[sizeof(AtomicAnswer) + offset]);
+          request.compares != 0 ? compares + offset : nullptr, &answer[sizeof(AtomicAnswer) + offset]);
   }
   if (request.fetches == 0) answer.resize(sizeof(AtomicAnswer));
   return 0;

@@ -33,9 +33,11 @@ Variable put_first(const char* name, const std::string& entry, char separator, c
 
 std::string directory_of(const char* plug_in, const char* option) {
   const fs::path file = library_directory() / plug_in;
-  if (!fs::exists(file)) throw std::runtime_error(file.string() + " is missing: install Weft, configured with " + option);
+  if (!fs::exists(file))
+    throw std::runtime_error(file.string() + " is missing: install Weft, configured with " + option);
   if (file.string().find(':') != std::string::npos) {
-    throw std::runtime_error("a search path cannot hold " + file.string() + ": install Weft in a place without a colon");
+    throw std::runtime_error("a search path cannot hold " + file.string() +
+                             ": install Weft in a place without a colon");
   }
   return file.parent_path();
 }
@@ -48,7 +50,8 @@ struct Choice {
 };
 
 std::vector<Variable> through_provider(const std::vector<Choice>& choices) {
-  std::vector variables = {put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':')};
+  std::vector variables = {
+      put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':')};
   const auto is_set = [](const char* name) { return !value_of(name).empty(); };
   for (const auto& [name, value, others] : choices) {
     if (!is_set(name) && std::ranges::none_of(others, is_set)) variables.push_back({name, value});
@@ -61,11 +64,15 @@ std::vector<Variable> through_provider(const std::vector<Choice>& choices) {
 std::vector<Variable> open_mpi_through_provider(std::vector<Choice> choices, const Variable& forwarding) {
   choices.push_back({"OMPI_MCA_pml", "cm"});
   choices.push_back({"OMPI_MCA_mtl", "ofi"});
-  choices.push_back({"OMPI_MCA_osc", "^ucx"});
-  for (const auto& [name, exclusion] : {std::pair{"OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_mtl_ofi_provider_exclude"},
-                                        {"OMPI_MCA_btl_ofi_provider_include", "OMPI_MCA_btl_ofi_provider_exclude"}}) {
-    choices.push_back({name, "weft", {exclusion, "OMPI_MCA_opal_common_ofi_provider_include",
-                                      "OMPI_MCA_opal_common_ofi_provider_exclude", "FI_PROVIDER"}});
+  // btl/ofi takes every integer for unsigned, and in Open MPI 4 lacks most operations. This keeps accumulates off it.
+  choices.push_back({"OMPI_MCA_osc_rdma_acc_use_amo", "0"});
+  for (const auto& [name, exclusion] :
+       {std::pair{"OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_mtl_ofi_provider_exclude"},
+        {"OMPI_MCA_btl_ofi_provider_include", "OMPI_MCA_btl_ofi_provider_exclude"}}) {
+    choices.push_back({name,
+                       "weft",
+                       {exclusion, "OMPI_MCA_opal_common_ofi_provider_include",
+                        "OMPI_MCA_opal_common_ofi_provider_exclude", "FI_PROVIDER"}});
   }
   choices.push_back({"OMPI_MCA_osc_rdma_btls", "ofi"});
   std::vector<Variable> variables = through_provider(choices);
@@ -80,12 +87,12 @@ std::vector<Variable> variables(Mpi mpi) {
     case Mpi::kOpenMpi4:
       return {put_first("OMPI_MCA_mca_base_component_path", directory_of("openmpi/mca_btl_weft.so", "--with-ompi"), ':',
                         "SYSTEM_DEFAULT:USER_DEFAULT")};
-    case Mpi::kOpenMpi4Ofi:  // Debian's configuration leaves btl/ofi out.
-      return open_mpi_through_provider({{"OMPI_MCA_btl", "^openib,uct"}},
+    case Mpi::kOpenMpi4Ofi:  // Its osc/rdma crashes over btl/ofi on a compare-and-swap, so windows go as messages.
+      return open_mpi_through_provider({{"OMPI_MCA_osc", "sm,pt2pt"}},
                                        put_first("OMPI_MCA_mca_base_env_list_internal", "FI_PROVIDER_PATH", ';'));
     case Mpi::kOpenMpi5:
-      return open_mpi_through_provider(
-          {}, put_first("PMIX_MCA_pmdl_ompi_include_envars", "FI_PROVIDER_PATH", ',', "OMPI_*,OPAL_*"));
+      return open_mpi_through_provider({{"OMPI_MCA_osc", "^ucx"}}, put_first("PMIX_MCA_pmdl_ompi_include_envars",
+                                                                             "FI_PROVIDER_PATH", ',', "OMPI_*,OPAL_*"));
     case Mpi::kMpich:
       break;
   }
