@@ -125,7 +125,7 @@ def test_a_port_with_only_a_link_local_gid_works_with_a_warning(fabric):
 
 
 def test_a_port_with_no_gid_that_may_be_used_is_named_with_those_that_it_has(fabric):
-    settings = {"WEFT_TLS": "rc", "WEFT_NET_DEVICES": "rxe1,rxe5", "WEFT_VERBS_GID_INDEX": 1}
+    settings = {"WEFT_TLS": "rc", "WEFT_NET_DEVICES": "rxe1,rxe5", "WEFT_IB_GID_INDEX": 1}
     findings = findings_of(fabric.run("weft_info", "--check", env=settings, status=1))
     assert findings["rc/rxe1:1"].verdict == "ok"
     assert re.search("no GID.*fe80:.*To mend: .*IP address", findings["rc/rxe5:1"].text)

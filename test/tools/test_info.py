@@ -5,6 +5,7 @@ import re
 
 import pytest
 from commands import run
+from info_reports import devices_of, fields_of
 
 TRANSPORTS = {"self", "shm", "cma", "tcp", "rc", "ud", "ofi", "cuda_copy", "cuda_ipc"}
 
@@ -14,34 +15,29 @@ def info(prefix):
     return lambda *arguments, **options: run(prefix / "bin/weft_info", *arguments, **options)
 
 
-def fields_of(text):
-    """The indented "name: value" lines of a report, with wrapped values joined."""
-    return dict(re.findall(r"^  (\S[^:]*): +(.*)$", re.sub(r"\n {3,}", " ", text), re.MULTILINE))
-
-
-def devices_of(text):
-    return {re.match(r"Transport (\w+)", block)[1]: fields_of(block) for block in text.split("\n\n")}
-
-
 def test_every_transport_has_capabilities_or_a_reason(info):
     devices = devices_of(info("-d").stdout)
-    assert set(devices) == TRANSPORTS
+    assert {name.split("/")[0] for name in devices} == TRANSPORTS
     for name, fields in devices.items():
         assert fields.keys() & {"not usable", "longest short", "a path of"}, name
-    assert devices["shm"]["on allocated memory"] == "all operations native"
-    assert re.fullmatch(r"about [1-9]\d* ns", devices["shm"]["latency"])
-    assert devices["cma"]["a path of"] == "shm"
+    assert devices["shm/memory"]["on allocated memory"] == "all operations native"
+    assert re.fullmatch(r"about [1-9]\d* ns", devices["shm/memory"]["latency"])
+    assert devices["cma/memory"]["a path of"] == "shm"
+
+
+def test_devices_end_with_the_state_of_the_cache(info):
+    assert re.search(r"\nRegistration cache\n  state: +usable\n$", info("-d").stdout)
 
 
 def test_a_denied_transport_names_the_setting(info):
     devices = devices_of(info("-d", env={"WEFT_TLS": "shm"}).stdout)
-    assert "WEFT_TLS" in devices["cma"]["not usable"]
-    assert "not usable" not in devices["shm"]
+    assert "WEFT_TLS" in devices["cma/memory"]["not usable"]
+    assert "not usable" not in devices["shm/memory"]
 
 
 def test_capabilities_follow_the_settings(info):
     devices = devices_of(info("-d", env={"WEFT_EMULATE": "y"}).stdout)
-    assert devices["shm"]["on allocated memory"] == "all operations emulated"
+    assert devices["shm/memory"]["on allocated memory"] == "all operations emulated"
 
 
 def test_settings_show_the_value_in_force(info):
@@ -92,12 +88,13 @@ def test_a_bad_setting_is_named_and_spares_the_other_reports(info):
 
 def test_a_ucx_job_script_gets_shared_memory_and_one_warning(info):
     result = info("-d", env={"UCX_TLS": "sm,rc_x", "UCX_NET_DEVICES": "mlx5_2:1"})
-    assert "not usable" not in devices_of(result.stdout)["shm"]
+    assert "not usable" not in devices_of(result.stdout)["shm/memory"]
     assert len(re.findall(r"^weft", result.stderr, re.MULTILINE)) == 1
 
 
 @pytest.mark.parametrize("arguments, named",
-                         [([], "Usage:"), (["-z"], "'z'"), (["--all"], "--all"), (["-d", "x"], "'x'")])
+                         [([], "Usage:"), (["-z"], "'z'"), (["--all"], "--all"), (["-d", "x"], "'x'"),
+                          (["--check=0"], "'0'"), (["--check=5s"], "'5s'")])
 def test_bad_usage_is_named(info, arguments, named):
     result = info(*arguments, status=2)
     assert named in result.stderr

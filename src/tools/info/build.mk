@@ -1,10 +1,15 @@
 # weft_info.
 bin_PROGRAMS += weft_info
 weft_info_SOURCES = \
+  src/tools/info/capture.cc \
+  src/tools/info/check.cc \
+  src/tools/info/check.h \
+  src/tools/info/check_system.cc \
   src/tools/info/devices.cc \
   src/tools/info/info.h \
   src/tools/info/main.cc \
   src/tools/info/settings.cc \
   src/tools/info/system.cc \
-  src/tools/info/text.cc
+  src/tools/info/text.cc \
+  src/tools/info/trial.cc
 weft_info_LDADD = libweft.la

@@ -41,6 +41,9 @@ void print_capabilities(const weft_interface_attr_t& attr) {
 void print_device(const weft_device_attr_t& device, const Worker& worker) {
   std::printf("Transport %s%s%s\n", device.transport, *device.device == '\0' ? "" : ", device ", device.device);
   if (device.carrier != nullptr) print_field("a path of", device.carrier);
+  if (*device.detail != '\0') print_field("what it is", device.detail);
+  if (device.numa_node >= 0) print_field("NUMA node", std::to_string(device.numa_node));
+  if (device.distance != 0) print_field("distance from here", std::to_string(device.distance) + " (10 is local)");
   if (device.unusable != nullptr) {
     print_field("not usable", device.unusable);
     return;
@@ -55,13 +58,22 @@ void print_device(const weft_device_attr_t& device, const Worker& worker) {
 
 }  // namespace
 
+weft_cache_attr_t query_cache(const Context& context) {
+  auto attr = sized<weft_cache_attr_t>();
+  check(weft_context_query_cache(context.get(), &attr));
+  return attr;
+}
+
 void print_devices(const Context& context) {
   const Worker worker(context);
-  const char* gap = "";
   for (const weft_device_attr_t& device : context.devices()) {
-    std::fputs(std::exchange(gap, "\n"), stdout);
     print_device(device, worker);
+    std::puts("");
   }
+
+  std::puts("Registration cache");
+  const char* unusable = query_cache(context).unusable;
+  print_field(unusable == nullptr ? "state" : "not usable", unusable == nullptr ? "usable" : unusable);
 }
 
 }  // namespace weft::info

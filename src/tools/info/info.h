@@ -1,6 +1,9 @@
 // The reports of weft_info, and the formatting that they share.
 #pragma once
 
+#include <weft/weft.h>
+
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -19,6 +22,22 @@ void print_settings(const Context& context, bool with_help);
 
 // What the machine and this process's limits mean for communication.
 void print_system();
+
+// Tries each device, for at most `time_limit`, and reports what would hurt a job. False if something would stop one.
+[[nodiscard]] bool print_check(std::chrono::seconds time_limit);
+
+[[nodiscard]] weft_cache_attr_t query_cache(const Context& context);
+
+// The first line of a file, or nothing if it cannot be read.
+[[nodiscard]] std::string first_line(const std::string& path);
+
+// The value of the first line "key: value" in a file, or nothing.
+[[nodiscard]] std::string value_in(const char* path, std::string_view key);
+
+// Yama's setting, or nothing where it is not in force.
+[[nodiscard]] std::string ptrace_scope();
+
+[[nodiscard]] std::uint64_t physical_memory();
 
 // An indented line of "name: value", with the values of all such lines in one column.
 void print_field(std::string_view name, std::string_view value);

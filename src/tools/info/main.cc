@@ -1,6 +1,7 @@
 // weft_info: tells what Weft finds on this machine, and how it is built and set.
 #include <getopt.h>
 
+#include <charconv>
 #include <cstdio>
 #include <optional>
 #include <weft/weft.hpp>
@@ -24,29 +25,56 @@ Tells what Weft finds on this machine, and how it is built and set.
   -s, --system   the machine, and this process's limits
   -h, --help     this text
 
+  --check[=SECONDS]  try each transport and device, for at most 30 s or SECONDS, and report what would hurt
+                     a job, with the mend. The exit status is 1 if one that a job would use cannot work.
+
 Options can be combined, as in weft_info -vd. The WEFT_ variables of the environment apply.
 )";
 
-// The letters of the options that were given, or nothing after saying what is wrong with them.
-std::optional<std::string> parse_options(int argc, char** argv) {
-  constexpr option kOptions[] = {{"devices", no_argument, nullptr, 'd'}, {"config", no_argument, nullptr, 'c'},
-                                 {"full", no_argument, nullptr, 'f'},    {"version", no_argument, nullptr, 'v'},
-                                 {"build", no_argument, nullptr, 'b'},   {"system", no_argument, nullptr, 's'},
-                                 {"help", no_argument, nullptr, 'h'},    {}};
+struct Options {
   std::string letters;
+  std::chrono::seconds check_limit{30};
+};
+
+constexpr char kCheck = 'k';  // it has only a long form
+
+bool parse_seconds(std::string_view text, std::chrono::seconds& result) {
+  int seconds = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  result = std::chrono::seconds(seconds);
+  if (error == std::errc() && end == text.end() && seconds >= 1 && seconds <= 3600) return true;
+  std::fprintf(stderr, "weft_info: --check takes from 1 to 3600 seconds, not '%s'\n", std::string(text).c_str());
+  return false;
+}
+
+// Gives nothing after saying what is wrong with them.
+std::optional<Options> parse_options(int argc, char** argv) {
+  constexpr option kOptions[] = {{"devices", no_argument, nullptr, 'd'},
+                                 {"config", no_argument, nullptr, 'c'},
+                                 {"full", no_argument, nullptr, 'f'},
+                                 {"version", no_argument, nullptr, 'v'},
+                                 {"build", no_argument, nullptr, 'b'},
+                                 {"system", no_argument, nullptr, 's'},
+                                 {"help", no_argument, nullptr, 'h'},
+                                 {"check", optional_argument, nullptr, kCheck},
+                                 {}};
+  Options options;
   for (int letter = 0; (letter = getopt_long(argc, argv, "dcfvbsh", kOptions, nullptr)) != -1;) {
     if (letter == '?') return std::nullopt;  // getopt has named it
-    letters += static_cast<char>(letter);
+    if (letter == kCheck && optarg != nullptr && !parse_seconds(optarg, options.check_limit)) return std::nullopt;
+    options.letters += static_cast<char>(letter);
   }
   if (optind < argc) {
     std::fprintf(stderr, "weft_info: unexpected argument '%s'\n", argv[optind]);
     return std::nullopt;
   }
-  if (letters.empty()) return std::nullopt;
-  return letters;
+  if (options.letters.empty()) return std::nullopt;
+  return options;
 }
 
-void print_reports(std::string_view letters) {
+// False if the check found a failure.
+bool print_reports(const Options& given) {
+  const std::string_view letters = given.letters;
   const char* gap = "";
   // Whether one of these options was given. If so, it also parts the report from the one before.
   const auto begin_report = [&](const char* options) {
@@ -60,25 +88,27 @@ void print_reports(std::string_view letters) {
   if (begin_report("v")) std::printf("Weft %s\n", weft_version());
   if (begin_report("b")) std::fputs(weft_build_info(), stdout);
   if (begin_report("s")) print_system();
-  if (letters.find_first_of("dcf") == std::string_view::npos) return;
+  const bool healthy = !begin_report("k") || print_check(given.check_limit);
+  if (letters.find_first_of("dcf") == std::string_view::npos) return healthy;
 
   const Context context;
   if (begin_report("d")) print_devices(context);
   if (begin_report("cf")) print_settings(context, letters.find('f') != std::string_view::npos);
+  return healthy;
 }
 
 int run(int argc, char** argv) {
-  const std::optional<std::string> letters = parse_options(argc, argv);
-  if (!letters) {
+  const std::optional<Options> options = parse_options(argc, argv);
+  if (!options) {
     std::fputs(argc > 1 ? "Try weft_info --help.\n" : kUsage, stderr);
     return kUsageError;
   }
-  print_reports(*letters);
+  const bool healthy = print_reports(*options);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     std::perror("weft_info: cannot write the report");
     return 1;
   }
-  return 0;
+  return healthy ? 0 : 1;
 }
 
 }  // namespace

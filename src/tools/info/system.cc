@@ -12,23 +12,6 @@
 namespace weft::info {
 namespace {
 
-// The first line of a file, or nothing if it cannot be read.
-std::string first_line(const std::string& path) {
-  std::string line;
-  std::ifstream file(path);
-  std::getline(file, line);
-  return line;
-}
-
-// The value of the first line "key: value" in a file, or nothing.
-std::string value_in(const char* path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(key)) return line.substr(line.find(':') + 1);
-  }
-  return "";
-}
-
 // Kernels and architectures differ in what they tell.
 void print_if_known(std::string_view name, const std::string& value) {
   if (!value.empty()) print_field(name, value);
@@ -52,12 +35,31 @@ void print_limit(std::string_view name, int resource, std::string (*text)(std::u
 }
 
 std::string ptrace_policy() {
-  const std::string scope = first_line("/proc/sys/kernel/yama/ptrace_scope");
+  const std::string scope = ptrace_scope();
   if (scope.empty()) return "not in force";
   return scope == "0" ? "0" : scope + " (above 0, it can deny cma)";
 }
 
 }  // namespace
+
+std::string first_line(const std::string& path) {
+  std::string line;
+  std::ifstream file(path);
+  std::getline(file, line);
+  return line;
+}
+
+std::string value_in(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) return line.substr(line.find(':') + 1);
+  }
+  return "";
+}
+
+std::string ptrace_scope() { return first_line("/proc/sys/kernel/yama/ptrace_scope"); }
+
+std::uint64_t physical_memory() { return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE); }
 
 void print_system() {
   std::puts("System");
@@ -71,9 +73,8 @@ void print_system() {
   print_if_known("NUMA nodes", first_line("/sys/devices/system/node/online"));
   print_caches();
 
-  const auto page = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
-  print_field("memory", std::to_string(page * static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) >> 20) + " MiB");
-  print_field("page size", size_text(page));
+  print_field("memory", std::to_string(physical_memory() >> 20) + " MiB");
+  print_field("page size", size_text(sysconf(_SC_PAGESIZE)));
   print_if_known("transparent huge pages", first_line("/sys/kernel/mm/transparent_hugepage/enabled"));
 
   print_limit("locked-memory limit", RLIMIT_MEMLOCK, size_text);

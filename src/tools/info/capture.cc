@@ -1,0 +1,44 @@
+// Catches the library's warnings, so that weft_info --check can report them in their place.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <sstream>
+#include <system_error>
+
+#include "check.h"
+
+namespace weft::info {
+
+Descriptor::Descriptor(int number, const char* what) : number_(number) {
+  if (number < 0) throw std::system_error(errno, std::generic_category(), what);
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+CapturedWarnings::CapturedWarnings()
+    : original_(dup(STDERR_FILENO), "dup"), file_(memfd_create("warnings", 0), "memfd_create") {
+  fcntl(file_.get(), F_SETFL, O_APPEND);  // two processes may write at once
+  dup2(file_.get(), STDERR_FILENO);
+}
+
+CapturedWarnings::~CapturedWarnings() { dup2(original_.get(), STDERR_FILENO); }
+
+std::vector<std::string> CapturedWarnings::lines() const {
+  constexpr std::size_t kMostBytes = 65536;
+  constexpr std::string_view kPrefixEnd = "]: warning: ";
+  std::string text(kMostBytes, '\0');
+  text.resize(std::max<ssize_t>(pread(file_.get(), text.data(), text.size(), 0), 0));
+
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) {
+    const std::size_t end = line.find(kPrefixEnd);
+    lines.push_back(end == std::string::npos ? line : line.substr(end + kPrefixEnd.size()));
+  }
+  return lines;
+}
+
+}  // namespace weft::info

@@ -1,0 +1,82 @@
+// The parts of weft_info --check.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft::info {
+
+enum class Verdict { kOk, kNote, kWarning, kFailure };
+
+// Prints findings as they are made, and counts those that matter.
+class Findings {
+ public:
+  void add(Verdict verdict, std::string_view subject, std::string_view text, std::string_view mend = "");
+  void print_totals() const;
+  [[nodiscard]] bool has_failure() const { return failures_ != 0; }
+
+ private:
+  int warnings_ = 0;
+  int failures_ = 0;
+};
+
+// A copy of weft_device_attr_t that outlives its context.
+struct Device {
+  [[nodiscard]] std::string label() const { return name.empty() ? transport : transport + "/" + name; }
+  [[nodiscard]] bool is_left_out() const { return unusable.starts_with("left out by"); }
+  [[nodiscard]] bool is_rdma() const { return (transport == "rc" || transport == "ud") && !name.empty(); }
+
+  std::string transport;
+  std::string name;
+  std::string unusable;
+  std::string detail;
+};
+
+// What a context finds with the user's settings.
+struct Survey {
+  std::vector<Device> devices;
+  std::string cache_unusable;
+  bool transports_are_named = false;  // WEFT_TLS lists those to use
+};
+
+// The limits and the kernel's policies, each judged by whether a transport in use depends on it.
+void check_system(const Survey& survey, Findings& findings);
+
+// Sends messages, puts, gets and does atomics between two new processes, over one device. Gives what went wrong.
+// The caller must have no context.
+[[nodiscard]] std::optional<std::string> try_device(const Device& device, std::chrono::seconds time_limit);
+
+class Descriptor {
+ public:
+  // Takes the result of the call `what`, and throws if that failed.
+  Descriptor(int number, const char* what);
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~Descriptor();
+
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// For a scope, collects the standard error of this process and its children, which is where the library warns.
+class CapturedWarnings {
+ public:
+  static constexpr const char* kSetting = "WEFT_LOG_LEVEL=warn";
+
+  CapturedWarnings();
+  ~CapturedWarnings();
+
+  // Without the library's prefix.
+  [[nodiscard]] std::vector<std::string> lines() const;
+
+ private:
+  Descriptor original_;
+  Descriptor file_;
+};
+
+}  // namespace weft::info
