@@ -86,6 +86,7 @@ libweft_parts_la_SOURCES = \
   src/ucs/memory/registration_cache.h \
   src/ucs/memory/registration_index.cc \
   src/ucs/memory/registration_index.h \
+  src/ucs/memory/reuse_check.h \
   src/ucs/sync/biased_lock.cc \
   src/ucs/sync/biased_lock.h \
   src/ucs/sync/fence.cc \

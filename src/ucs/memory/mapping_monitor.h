@@ -9,9 +9,6 @@
 // likely to lie in the same area.
 #pragma once
 
-#include <sys/auxv.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <list>
 #include <map>
@@ -43,19 +40,8 @@ class MappingMonitor {
   // Null if the range cannot be watched.
   Watch watch(AddressRange pages);
 
-  // Whether the queues have every change that came before the caller got these pages. It may take a system call.
-  [[nodiscard]] bool is_settled(AddressRange pages) { return is_surely_settled(pages) || events_.is_settled(); }
-
-  // A thread's own changes are there when its call returns, so it takes a second thread to reuse an address too soon.
-  // Even that cannot below the break, where only brk hands out addresses, and its callers take turns.
-  [[nodiscard]] bool is_surely_settled(AddressRange pages) {
-    if (!has_seen_threads_.load(std::memory_order_relaxed)) {
-      if (census_.application_has_one_thread()) [[likely]]
-        return true;
-      has_seen_threads_.store(true, std::memory_order_relaxed);
-    }
-    return AddressRange{program_start_, reinterpret_cast<uintptr_t>(sbrk(0))}.contains(pages);
-  }
+  // Whether the queues have every change that has begun. It is a system call.
+  [[nodiscard]] bool is_settled() const { return events_.is_settled(); }
 
   ~MappingMonitor() { events_.unsubscribe(changes_); }
 
@@ -79,9 +65,6 @@ class MappingMonitor {
   void request_sweep();
   Status sweep();
 
-  const ThreadCensus census_;
-  std::atomic<bool> has_seen_threads_ = false;  // for good: a thread may still unmap once it is no longer counted
-  const uintptr_t program_start_ = getauxval(AT_PHDR);
   std::atomic<bool> wants_sweep_ = false;
   MappingEvents events_;
 

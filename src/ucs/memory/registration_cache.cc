@@ -18,7 +18,8 @@ constexpr Duration kPatienceWithUnmapping = 100us;
 RegistrationCache::RegistrationCache(const Options& options, const Log& log)
     : options_(options),
       log_(log),
-      page_mask_(page_size() - 1),
+      page_mask_(~(page_size() - 1)),
+      reuse_check_(options.monitor != Monitor::kUserfaultfd),
       lock_(ThreadMode::kMulti, enable_heavy_fence(FenceScope::kProcess)) {}
 
 RegistrationCache::~RegistrationCache() {
@@ -46,9 +47,7 @@ void RegistrationCache::start() {
       monitor_ = WEFT_TRY(MappingMonitor::share());
       monitor_->subscribe(changes_);
     }
-    WEFT_TRY(janitor_.start("weft-cache", [this] { run_janitor(); }));
-    running_monitor_ = monitor_.get();
-    return Status::kOk;
+    return janitor_.start("weft-cache", [this] { run_janitor(); });
   }));
 }
 
@@ -71,10 +70,10 @@ void RegistrationCache::release_slowly(Entry& entry) {
 Result<RegistrationCache::Entry*> RegistrationCache::acquire_slowly(PinningDevice& device, const void* address,
                                                                     size_t length, uint32_t rights) {
   const AddressRange bytes = AddressRange::of(address, length);
-  if (length == 0 || bytes.end > ~page_mask_) {
+  if (length == 0 || bytes.end > page_mask_) {
     return fail(Status::kInvalid, "cannot register %zu bytes at %p: that is no range of memory", length, address);
   }
-  const Key key{&device, {bytes.begin & ~page_mask_, (bytes.end + page_mask_) & ~page_mask_}, rights};
+  const Key key{&device, {bytes.begin & page_mask_, (bytes.end + ~page_mask_) & page_mask_}, rights};
 
   const char* const unusable = why_unusable();
   if (unusable != nullptr && options_.monitor != Monitor::kOff && !has_warned_.exchange(true)) {
@@ -121,8 +120,9 @@ Result<RegistrationCache::Entry*> RegistrationCache::miss(const Key& key, bool m
 
 // While another thread is unmapping, an entry may stand for pages that have just gone. Pinning anew is always right.
 bool RegistrationCache::wait_until_settled(AddressRange pages) {
-  if (monitor_ == nullptr || monitor_->is_settled(pages)) return true;
-  for (const Time deadline = after(kPatienceWithUnmapping); !monitor_->is_settled(pages); sched_yield()) {
+  reuse_check_.refresh();
+  if (monitor_ == nullptr || reuse_check_.rules_out(pages) || monitor_->is_settled()) return true;
+  for (const Time deadline = after(kPatienceWithUnmapping); !monitor_->is_settled(); sched_yield()) {
     if (now() >= deadline) return false;
   }
   return true;

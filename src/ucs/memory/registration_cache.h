@@ -19,6 +19,7 @@
 #include "ucs/memory/change_queue.h"
 #include "ucs/memory/mapping_monitor.h"
 #include "ucs/memory/registration_index.h"
+#include "ucs/memory/reuse_check.h"
 #include "ucs/sync/biased_lock.h"
 #include "ucs/sys/log.h"
 #include "ucs/sys/service_thread.h"
@@ -111,20 +112,26 @@ class RegistrationCache {
 
   using ByAge = std::map<uint64_t, Entry*>;
 
-  // It is in the list `pinning_` at first, and in `retired_` at last unless it is in use then.
-  struct Entry : Key, ListNode<> {
+  // All that a hit touches: one cache line.
+  struct HotPart : Key {
     enum class State : uint8_t {
       kUncached,
       kFiled,     // cached, and in `by_age_`
       kSetAside,  // cached, but eviction found it in use: its last user files it again
     };
 
-    explicit Entry(const Key& key) : Key(key) {}
+    explicit HotPart(const Key& key) : Key(key) {}
 
     std::unique_ptr<Pinned> pinned;
     uint64_t last_used = 0;
     uint32_t users = 1;
     State state = State::kUncached;
+  };
+
+  // It is in the list `pinning_` at first, and in `retired_` at last unless it is in use then.
+  struct alignas(kCacheLine) Entry : HotPart, ListNode<> {
+    using HotPart::HotPart;
+
     bool has_changed = false;  // while it was being pinned
     uint64_t filed_at = 0;
     ByAge::node_type place;  // while it is set aside
@@ -138,7 +145,8 @@ class RegistrationCache {
   Entry* use(Key* cached);
   void release(Entry& entry);
   void release_slowly(Entry& entry);
-  Result<Entry*> acquire_slowly(PinningDevice& device, const void* address, size_t length, uint32_t rights);
+  [[gnu::noinline]] Result<Entry*> acquire_slowly(PinningDevice& device, const void* address, size_t length,
+                                                  uint32_t rights);
   Result<Entry*> miss(const Key& key, bool may_keep, std::unique_lock<BiasedLock>& lock);
   bool wait_until_settled(AddressRange pages);
   bool make_room(PinningDevice& device, size_t length);
@@ -152,8 +160,8 @@ class RegistrationCache {
 
   const Options options_;
   const Log& log_;
-  const uintptr_t page_mask_;
-  std::atomic<MappingMonitor*> running_monitor_ = nullptr;
+  const uintptr_t page_mask_;  // keeps the start of a page
+  ReuseCheck reuse_check_;
 
   mutable BiasedLock lock_;  // guards this group
   Counters counters_{};
@@ -184,22 +192,24 @@ class RegistrationCache {
                                                                                            size_t length,
                                                                                            uint32_t rights) {
   const auto begin = reinterpret_cast<uintptr_t>(address);
-  Entry* entry = begin + length > begin ? try_hit({&device, {begin & ~page_mask_, begin + length}, rights}) : nullptr;
+  Entry* entry = begin + length > begin ? try_hit({&device, {begin & page_mask_, begin + length}, rights}) : nullptr;
   if (entry == nullptr) [[unlikely]]
     entry = WEFT_TRY(acquire_slowly(device, address, length, rights));
   return Handle(this, entry);
 }
 
-// For the thread that the lock is biased to, when nothing has changed.
+// For the thread that the lock is biased to, when nothing has changed. It makes no call.
 [[gnu::always_inline]] inline RegistrationCache::Entry* RegistrationCache::try_hit(const Key& key) {
-  // An entry that is admitted after the monitor was found missing here is newer than the caller's buffer.
-  MappingMonitor* monitor = running_monitor_.load(std::memory_order_acquire);  // pairs with start
-  if (monitor != nullptr && !monitor->is_surely_settled(key.range)) return nullptr;
+  if (!reuse_check_.rules_out(key.range)) [[unlikely]]
+    return nullptr;
   auto* seat = lock_.try_biased();
   if (seat == nullptr) [[unlikely]]
     return nullptr;
-  Key* cached = changes_.has_changes() ? nullptr : index_.find(key);
-  Entry* entry = cached != nullptr ? use(cached) : nullptr;
+  Entry* entry = nullptr;
+  if (!changes_.has_changes()) [[likely]] {
+    if (Key* cached = index_.find_at_once(key)) [[likely]]
+      entry = use(cached);
+  }
   seat->leave();
   return entry;
 }
@@ -213,11 +223,11 @@ inline RegistrationCache::Entry* RegistrationCache::use(Key* cached) {
 
 inline void RegistrationCache::release(Entry& entry) {
   if (auto* seat = lock_.try_biased()) [[likely]] {
-    const bool is_filed = entry.state == Entry::State::kFiled;
-    entry.users -= is_filed ? 1 : 0;
+    if (entry.state == Entry::State::kFiled) [[likely]] {
+      --entry.users;
+      return seat->leave();
+    }
     seat->leave();
-    if (is_filed) [[likely]]
-      return;
   }
   release_slowly(entry);
 }

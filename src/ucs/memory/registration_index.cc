@@ -8,12 +8,16 @@ constexpr size_t kBucketsPerKey = 4;
 
 }  // namespace
 
-RegistrationIndex::Key* RegistrationIndex::search(PinningDevice* device, AddressRange range, uint32_t rights) {
-  const Key wanted{device, range, rights};
+RegistrationIndex::Key* RegistrationIndex::search(const Key& wanted) {
   for (const Shelf& shelf : shelves_) {
     if (shelf.device != wanted.device || (wanted.rights & ~shelf.rights) != 0) continue;
     const auto found = shelf.keys.lower_bound(wanted.range.end);  // of those that reach far enough, it starts first
-    if (found != shelf.keys.end() && found->second->serves(wanted)) return found->second;
+    if (found == shelf.keys.end() || !found->second->serves(wanted)) continue;
+    Key& key = *found->second;
+    remove_from_bucket(key);
+    key.hash = hash_of(wanted);
+    add_to_bucket(key);
+    return &key;
   }
   return nullptr;
 }
@@ -49,15 +53,20 @@ void RegistrationIndex::insert(Key& key) {
   auto shelf = std::ranges::find_if(shelves_, [&](const Shelf& candidate) { return candidate.is_for(key); });
   if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {key.device, key.rights, {}});
   shelf->keys.emplace(key.range.end, &key);
+  key.hash = hash_of(key);
   add_to_bucket(key);
   ++size_;
   bytes_ += key.range.length();
 }
 
-void RegistrationIndex::erase(Key& key) {
-  Key** link = &bucket_of(key);
+void RegistrationIndex::remove_from_bucket(const Key& key) {
+  Key** link = &bucket(key.hash);
   while (*link != &key) link = &(*link)->next_in_bucket;
   *link = key.next_in_bucket;
+}
+
+void RegistrationIndex::erase(Key& key) {
+  remove_from_bucket(key);
   std::ranges::find_if(shelves_, [&](const Shelf& shelf) { return shelf.is_for(key); })->keys.erase(key.range.end);
   --size_;
   bytes_ -= key.range.length();

@@ -22,6 +22,7 @@ class RegistrationIndex {
     PinningDevice* device;
     AddressRange range;
     uint32_t rights;
+    uint32_t hash = 0;  // of the start that it was last found by
     Key* next_in_bucket = nullptr;
 
     [[nodiscard]] bool serves(const Key& wanted) const {
@@ -31,11 +32,15 @@ class RegistrationIndex {
 
   // One that serves, or null. `wanted` starts on a page boundary.
   [[nodiscard]] Key* find(const Key& wanted) {
-    for (Key* key = bucket_of(wanted); key != nullptr; key = key->next_in_bucket) {
-      if (key->serves(wanted)) [[likely]]
-        return key;
-    }
-    return search(wanted.device, wanted.range, wanted.rights);
+    Key* key = find_at_once(wanted);
+    return key != nullptr ? key : search(wanted);
+  }
+
+  // The same, but only if it was last found from the same page.
+  [[nodiscard]] Key* find_at_once(const Key& wanted) {
+    Key* key = bucket(hash_of(wanted));
+    while (key != nullptr && !key->serves(wanted)) [[unlikely]] key = key->next_in_bucket;
+    return key;
   }
 
   // One that overlaps the range, or null.
@@ -60,16 +65,18 @@ class RegistrationIndex {
     [[nodiscard]] bool is_for(const Key& key) const { return device == key.device && rights == key.rights; }
   };
 
-  Key*& bucket_of(const Key& key) {
-    constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    return buckets_[((key.range.begin >> 12) * kGoldenRatio) >> hash_shift_];
+  static uint32_t hash_of(const Key& key) {
+    constexpr uint64_t kGoldenRatioPerPage = 0x9e3779b97f4a7c15 >> 12;
+    return (key.range.begin * kGoldenRatioPerPage) >> 32;
   }
-  void add_to_bucket(Key& key) { key.next_in_bucket = std::exchange(bucket_of(key), &key); }
-  Key* search(PinningDevice* device, AddressRange range, uint32_t rights);  // in parts, which stay in registers
+  Key*& bucket(uint32_t hash) { return buckets_[uint64_t{hash} >> hash_shift_]; }
+  void add_to_bucket(Key& key) { key.next_in_bucket = std::exchange(bucket(key.hash), &key); }
+  void remove_from_bucket(const Key& key);
+  Key* search(const Key& wanted);
 
-  // A buffer is mostly used again from the same start, and a hash table of the starts spares the search.
+  // A registration is mostly used from the same page as last time, and a hash table of those spares the search.
   std::vector<Key*> buckets_{nullptr, nullptr};
-  int hash_shift_ = 63;
+  int hash_shift_ = 31;
   std::vector<Shelf> shelves_;
   size_t size_ = 0;
   size_t bytes_ = 0;

@@ -58,6 +58,11 @@ struct Sender {
     return value_of(cache.acquire(device, address, length, rights));
   }
 
+  // A thread that keeps using the cache gets a shorter path through it.
+  void earn_the_bias(const void* address) {
+    for (int use = 0; use < 200; ++use) acquire(address);
+  }
+
   // Whether that took no new registration.
   bool hits(const void* address, size_t length = kPage, uint32_t rights = RingDevice::kRead) {
     const int before = device.pins;

@@ -123,6 +123,18 @@ TEST(Cache, EvictsTheLeastRecentlyUsedAtEitherBound) {
   }
 }
 
+TEST(Cache, AnEntryThatEvictionFoundInUseIsEvictedLater) {
+  const Pages pages(4);
+  Sender sender({2, SIZE_MAX, Monitor::kUserfaultfd});
+  Handle in_use = sender.acquire(pages.at(0));
+  for (const int page : {1, 2}) sender.acquire(pages.at(page));
+  in_use = Handle();
+  sender.acquire(pages.at(3));
+  EXPECT_EQ(sender.device.pinned_now, 2);
+  EXPECT_TRUE(sender.hits(pages.at(2)));
+  EXPECT_FALSE(sender.hits(pages.at(0)));
+}
+
 TEST(Cache, WhatDoesNotFitIsPinnedForOneUse) {
   const Pages pages(4);
   Sender sender({1, 2 * kPage, Monitor::kUserfaultfd});

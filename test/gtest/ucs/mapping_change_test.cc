@@ -149,6 +149,7 @@ void expect_fresh_data(Sender& sender, const Change& change, bool is_cached) {
     change.run(pages.at(0), [&](std::byte* buffer) {
       EXPECT_TRUE(sender.sends_fresh_data(buffer, kSize));
       EXPECT_EQ(sender.hits(buffer, kSize), is_cached);
+      if (is_cached && round > 0) sender.earn_the_bias(buffer);
     });
   }
 }

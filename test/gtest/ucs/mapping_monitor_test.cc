@@ -178,17 +178,18 @@ TEST(Monitor, AnAddressThatIsReusedBeforeItsEventIsReadMisses) {
   const std::shared_ptr<MappingMonitor> monitor = value_of(MappingMonitor::share());
   monitor->subscribe(obstacle);
   Sender sender;
-  EXPECT_TRUE(sender.sends_fresh_data(pages.at(0)));
-
   std::latch running(3);
   std::latch held_up(1);
   std::latch done(3);
   on_threads(3, [&](int thread) {
+    if (thread == 2) sender.earn_the_bias(pages.at(0));
     running.arrive_and_wait();
     if (thread == 0) {
+      const auto lookups = [&] { return sender.cache.counters().hits + sender.cache.counters().misses; };
+      const uint64_t before = lookups();
       obstacle.open();
       held_up.count_down();
-      EXPECT_TRUE(eventually([&] { return sender.cache.counters().hits + sender.cache.counters().misses == 2; }));
+      EXPECT_TRUE(eventually([&] { return lookups() > before; }));
       obstacle.close();
     } else if (held_up.wait(); thread == 1) {
       munmap(pages.at(0), kPage);
@@ -199,6 +200,20 @@ TEST(Monitor, AnAddressThatIsReusedBeforeItsEventIsReadMisses) {
     done.arrive_and_wait();
   });
   monitor->unsubscribe(obstacle);
+}
+
+TEST(ReuseCheck, TrustsOnlyTheHeapOnceThereHasBeenASecondThread) {
+  const Pages pages(1);
+  const AddressRange mapped = AddressRange::of(pages.at(0), kPage);
+  const AddressRange heap = AddressRange::of(sbrk(intptr_t(kPage)), kPage);
+  ReuseCheck check(false);
+  on_threads(1, [&](int /*thread*/) {
+    EXPECT_FALSE(check.rules_out(mapped));
+    check.refresh();
+  });
+  EXPECT_FALSE(check.rules_out(mapped));
+  EXPECT_TRUE(check.rules_out(heap));
+  EXPECT_TRUE(ReuseCheck(true).rules_out(mapped));
 }
 
 // The blocks are large enough for an allocator to hand them back to the kernel, some while it holds its own locks.
