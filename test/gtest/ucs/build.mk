@@ -1,10 +1,11 @@
-# Unit tests of the services in src/ucs.
+# Unit tests of the services in src/ucs, and of the state machines in src/uct/base.
 if HAVE_GTEST
 check_PROGRAMS += test/gtest/unit
 test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_CFLAGS) $(TOPOLOGY_CFLAGS)
 test_gtest_unit_LDFLAGS = -no-install
-test_gtest_unit_LDADD = libweft_parts.la -lgtest_main $(GTEST_LIBS)
+test_gtest_unit_LDADD = libweft_packets.la libweft_parts.la -lgtest_main $(GTEST_LIBS)
 test_gtest_unit_SOURCES = \
+  test/gtest/packet/stream_test.cc \
   test/gtest/support/basics.cc \
   test/gtest/support/confinement.cc \
   test/gtest/ucs/async_test.cc \

@@ -5,6 +5,8 @@ test_gtest_conformance_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_
 test_gtest_conformance_LDFLAGS = -no-install
 test_gtest_conformance_LDADD = libweft.la -lgtest_main $(GTEST_LIBS) -ldl
 test_gtest_conformance_SOURCES = \
+  test/gtest/support/atomics.cc \
+  test/gtest/support/atomics.h \
   test/gtest/support/basics.cc \
   test/gtest/support/basics.h \
   test/gtest/support/channel.cc \
@@ -56,6 +58,20 @@ test_gtest_conformance_SOURCES = \
   test/gtest/uct/thread_test.cc \
   test/gtest/uct/worker_test.cc \
   test/gtest/uct/wrapper_test.cc
+
+if HAVE_VERBS
+test_gtest_conformance_CPPFLAGS += $(VERBS_CFLAGS)
+test_gtest_conformance_LDFLAGS += -Wl,--export-dynamic-symbol='ibv_*'
+test_gtest_conformance_LDADD += $(VERBS_LIBS)
+test_gtest_conformance_SOURCES += \
+  test/gtest/verbs/datagram_test.cc \
+  test/gtest/verbs/device_atomic_test.cc \
+  test/gtest/verbs/device_test.cc \
+  test/gtest/verbs/faults.cc \
+  test/gtest/verbs/faults.h \
+  test/gtest/verbs/pool_test.cc
+test/gtest/verbs/%.$(OBJEXT): CXXFLAGS += -Og -g1
+endif
 
 # The tests' time goes in the library and the harness. Optimising their bodies would only double the time to build them.
 test/gtest/uct/%.$(OBJEXT): CXXFLAGS += -Og -g1

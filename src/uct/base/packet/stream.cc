@@ -36,7 +36,8 @@ Stream::~Stream() {
 void Stream::open(LinkId peer, uint32_t peer_window) {
   is_open_ = true;
   peer_ = peer;
-  limit_ = std::clamp(peer_window, kNarrowestWindow, kWidestWindow);
+  limit_ = id_.generation + std::clamp(peer_window, kNarrowestWindow, kWidestWindow);
+  expected_ = given_back_ = told_expected_ = told_given_back_ = peer.generation;
 }
 
 void Stream::abandon() {

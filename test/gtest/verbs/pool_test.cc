@@ -1,0 +1,200 @@
+// Registrations that fail, and queues that are short.
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+#include "support/harness.h"
+#include "support/usage.h"
+#include "verbs/faults.h"
+
+namespace weft::test {
+namespace {
+
+// Two workers in one context, which tell of their errors instead of failing the test.
+class Couple {
+ public:
+  explicit Couple(const Side& side) : device_(query(weft_interface_query, interface_of(side)).device) {
+    const std::string transport = side.path().transport;
+    expect_ok(create_context({"WEFT_TLS=" + transport, "WEFT_NET_DEVICES=" + device_}, &context_));
+  }
+  Couple(const Couple&) = delete;
+  Couple& operator=(const Couple&) = delete;
+  ~Couple() {
+    for (weft_worker_t* worker : workers_) weft_worker_destroy(worker);
+    weft_context_destroy(context_);
+  }
+
+  // Sends enough to make every pool grow. Returns the message of the first error, or nothing.
+  std::string exchange() {
+    for (weft_worker_t*& worker : workers_) {
+      if (worker == nullptr && weft_worker_create(context_, &kQuiet, &worker) != WEFT_OK) return weft_last_error();
+    }
+    const auto count = [](void* self, const weft_message_t* message) {
+      expect_bytes(data_of(*message), pattern(kLength, 1));
+      ++static_cast<Couple*>(self)->received_;
+    };
+    expect_ok(weft_worker_set_handler(workers_[1], kId, count, this));
+    const Bytes address = address_of(workers_[1]);
+    weft_endpoint_t* endpoint = nullptr;
+    expect_ok(weft_connect(workers_[0], address.data(), address.size(), nullptr, &endpoint));
+
+    Bytes data = pattern(kLength, 1);
+    const weft_iov_t piece = {data.data(), data.size(), nullptr};
+    weft_status_t status = weft_am_zcopy(endpoint, kId, &piece, 1, 0, nullptr);
+    received_ = 0;
+    for (const auto deadline = Clock::now() + kPatience; status >= WEFT_OK && received_ == 0;) {
+      if (Clock::now() > deadline) fail("it hangs: " + description_of(workers_[0]) + description_of(workers_[1]));
+      for (int i = 0; i < 64; ++i) weft_worker_progress(workers_[0]);  // so that packets pile up at the receiver
+      wait_for(workers_[1], 1ms, [&] { return received_ != 0; });
+      status = weft_endpoint_fence(endpoint, 0);
+    }
+    std::string error = status < WEFT_OK ? weft_last_error() : "";
+    expect_accepted(weft_endpoint_close(endpoint, WEFT_CLOSE_FORCE, nullptr));
+    return error;
+  }
+
+  [[nodiscard]] std::string device() const { return device_.substr(0, device_.find(':')); }
+
+ private:
+  static constexpr std::size_t kLength = 400 * kKiB;
+  static constexpr weft_worker_params_t kQuiet = {sizeof kQuiet, WEFT_THREAD_SINGLE,
+                                                  [](void*, weft_endpoint_t*, weft_status_t, const char*) {}, nullptr};
+
+  static weft_interface_t* interface_of(const Side& side) {
+    weft_interface_t* iface = nullptr;
+    expect_ok(weft_worker_interface(side.worker(), 1, &iface));  // the one after self
+    return iface;
+  }
+
+  std::string device_;
+  weft_context_t* context_ = nullptr;
+  weft_worker_t* workers_[2] = {};
+  int received_ = 0;
+};
+
+void refuse(int first, int last, int error) {
+  faults().registrations = 0;
+  faults().first_refused = first;
+  faults().last_refused = last;
+  faults().error = error;
+}
+
+void expect_explained(const std::string& text, const std::string& device, int error, Where where = {}) {
+  expect_words(text, {"pool \"", " bytes", device, std::strerror(error), error == EFAULT ? "IOMMU" : "ulimit -l"}, where);
+}
+
+TEST_P(Verbs, WhicheverRegistrationOfAPoolFailsThereIsOneMessageAndNoLeakAndItRecovers) {
+  allow(300s);
+  run([](Side& side) {
+    const int registered = faults().registered;
+    int errors = 0;
+    int warnings = 0;
+    for (int first = 1;; ++first) {
+      SCOPED_TRACE("from registration " + std::to_string(first));
+      const int error = first % 2 == 0 ? EFAULT : ENOMEM;
+      const std::size_t logged_before = logged_text().size();
+      {
+        Couple couple(side);
+        refuse(first, INT_MAX, error);
+        const std::string message = couple.exchange();
+        if (faults().registrations < first) break;
+        const std::string logged = logged_text().substr(logged_before);
+        for (const char* pool : {"\"rc send", "\"rc receive", "\"ud send"}) EXPECT_LE(occurrences(logged, pool), 1U) << logged;
+        expect_explained(message.empty() ? logged : message, couple.device(), error);
+        ++(message.empty() ? warnings : errors);
+
+        refuse(0, -1, 0);
+        EXPECT_EQ(couple.exchange(), "");
+      }
+      EXPECT_EQ(faults().registered, registered);
+    }
+    EXPECT_GE(errors, 4);
+    EXPECT_GE(warnings, 2);
+  });
+}
+
+TEST_P(Verbs, APoolThatIsRefusedAChunkTakesASmallerOne) {
+  run([](Side& side) {
+    for (int only = 1; only == 1 || faults().registrations >= only; ++only) {
+      Couple couple(side);
+      refuse(only, only, only % 2 == 0 ? ENOMEM : EFAULT);
+      EXPECT_EQ(couple.exchange(), "") << only;
+    }
+    EXPECT_EQ(logged_text(), "");
+  });
+}
+
+TEST_P(Rc, AShortageForTheCallersMemoryIsAnErrorThatNamesTheNeedAndTheEndpointGoesOn) {
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        const Bytes data = pattern(4 * kMiB, 1);
+        refuse(1, INT_MAX, ENOMEM);
+        expect_error(remote.try_put(kZcopy, data, 0), WEFT_ERR_NO_MEMORY, {"cannot register 4", "ulimit -l"});
+        const Pages pages(kMiB);
+        weft_memory_t* memory = nullptr;
+        expect_error(weft_memory_register(initiator.context(), pages.bytes().data(), kMiB, nullptr, &memory),
+                     WEFT_ERR_NO_MEMORY, {"1MiB", "ulimit -l"});
+        refuse(0, -1, 0);
+        remote.put(kZcopy, data);
+        remote.flush();
+        expect_bytes(remote.get(kZcopy, kKiB), View(data).first(kKiB));
+      },
+      [](Side& target) { target.expose(4 * kMiB); });
+}
+
+TEST_P(Rc, UnlessRcWasAskedForAShortageFallsBackOnMessagesWithOneWarning) {
+  set("WEFT_TLS=^shm,tcp");
+  run_each(2, [](Side& side) {
+    if (side.rank() == 1) refuse(1, 1, ENOMEM);
+    side.expose(kMiB);
+    EXPECT_EQ(logged_text().find("slower"), std::string::npos) << "nothing has used rc yet";
+    side.barrier(kAway);
+    const Remote remote = side.attach();
+    side.barrier();
+    if (side.rank() == 1) refuse(1, 1, ENOMEM);
+    for (int round = 0; round < 2; ++round) {
+      remote.put(kZcopy, pattern(kMiB, round));
+      remote.flush();
+      expect_bytes(remote.get(kZcopy, kMiB), pattern(kMiB, round));
+    }
+    EXPECT_EQ(side.counters().emulated, 4U);
+    side.barrier();
+    EXPECT_EQ(occurrences(logged_text(), "go as messages"), std::size_t(side.rank()));
+  });
+}
+
+TEST_P(Verbs, WithAReceiveQueueOfEightSendersAreHeldBackWhileTheReceiverPausesAndNothingIsLost) {
+  constexpr int kSenders = 3;
+  constexpr std::uint64_t kMessages = 200;
+  constexpr std::size_t kLength = 900;
+  set("WEFT_IB_RECEIVE_QUEUE=8");
+  set("WEFT_KEEPALIVE_TIMEOUT=1s");
+  const Shared<std::atomic<std::uint64_t>> accepted;
+  run_star(
+      [&](Side& receiver) {
+        std::uint64_t received[kSenders + 1] = {};
+        for (unsigned rank = 1; rank <= kSenders; ++rank) {
+          receiver.handle(rank, [&, rank](const weft_message_t& message) {
+            expect_bytes(data_of(message), pattern(kLength, received[rank]++));
+          });
+        }
+        receiver.barrier(kAway);
+        nap(2500ms);
+        EXPECT_GT(*accepted, 0U);
+        EXPECT_LE(*accepted, kSenders * 8 * (8 * kKiB / kLength));
+        receiver.until([&] { return received[1] + received[2] + received[3] == kSenders * kMessages; });
+      },
+      kSenders,
+      [&](Side& sender) {
+        const Link link = sender.connect();
+        sender.barrier();
+        for (std::uint64_t number = 0; number < kMessages; ++number, ++*accepted) {
+          link.send(kShort, pattern(kLength, number), sender.rank());
+        }
+        link.flush();
+      });
+}
+
+}  // namespace
+}  // namespace weft::test
