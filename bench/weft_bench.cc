@@ -2,6 +2,7 @@
 #include "harness/harness.h"
 #include "harness/weft_flood.h"
 #include "harness/weft_link.h"
+#include "harness/weft_tags.h"
 #include "harness/weft_threads.h"
 
 namespace bench {
@@ -29,6 +30,8 @@ void run(const Options& options) {
   if (options.test == "thread-puts") return run_pair(options, thread_puts);
   if (options.test == "queued-gets") return run_pair(options, queued_gets);
   if (options.test == "idle-wait") return run_pair(options, idle_wait);
+  if (options.test == "tag-match-posted" || options.test == "tag-match-unexpected") return tag_match(options);
+  if (options.test.starts_with("tag-")) return run_tag_test<WeftTags>(options);
   run_common_test<WeftLink>(options);
 }
 

@@ -45,6 +45,7 @@ libweft_parts_la_SOURCES = \
   src/ucp/filter.h \
   src/ucp/matcher.cc \
   src/ucp/matcher.h \
+  src/ucp/posted_queue.cc \
   src/ucp/posted_queue.h \
   src/ucp/receive.h \
   src/ucp/settings.h \

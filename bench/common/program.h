@@ -57,9 +57,9 @@ class Options {
   Layout layout = Layout::kShort;  // Of the measured operation.
   bool mapped = false;             // The library allocates the target's memory, so that peers can map it.
   bool multi = false;              // The worker's thread mode is multi.
-  bool everywhere = false;         // Sending threads may also run on the receiver's CPU.
+  bool everywhere = false;         // Senders may also run on the receiver's CPU; matches fall all over a queue.
   std::size_t size = 8;            // Of a message or a buffer, in whole 8-byte words.
-  std::uint64_t count = 1;         // Transfers between writing a buffer and reading it, or gets to queue.
+  std::uint64_t count = 1;         // Transfers between writing a buffer and reading it, or operations that wait.
   int threads = 1;
   int cpus[2] = {0, 1};
   double seconds = 0.15;  // Of measuring, after the warm-up.

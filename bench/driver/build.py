@@ -61,9 +61,9 @@ def library_flags(program: Program, places: Places) -> list[str]:
 
     if program is Program.WEFT:
         return installed_in(places.prefix, "weft")
-    if program is Program.UCX:
+    if program in (Program.UCX, Program.UCP):
         call([BENCH / "install-peers", places.peers])
-        return installed_in(places.peers / "ompi5", "uct", "ucs")
+        return installed_in(places.peers / "ompi5", "uct" if program is Program.UCX else "ucp", "ucs")
     if program is Program.MPI:
         mpicc = open_mpi_tool("mpicc")
         return call([mpicc, "--showme:compile"]).split() + call([mpicc, "--showme:link"]).split()

@@ -13,6 +13,7 @@ class Program(Enum):
 
     WEFT = "weft_bench"
     UCX = "ucx_bench"
+    UCP = "ucp_bench"
     MPI = "mpi_bench"
     LIMITS = "limits"
 

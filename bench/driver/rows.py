@@ -103,6 +103,31 @@ NETWORK = [
 ]
 
 
+def tags(arguments: str) -> tuple[Run, tuple[Run, ...]]:
+    """Weft, and UCP on each kind of shared memory. Both choose their own protocols."""
+    kinds = ("posix", "sysv")
+    return weft(arguments), tuple(
+        Run(f"UCX {kind}", Program.UCP, arguments, f"UCX_TLS={kind},cma UCX_MEM_EVENTS=n") for kind in kinds)
+
+
+def matching(name: str, arguments: str, target: Target | None) -> Row:
+    few, many = (weft(f"tag-match-{arguments} count={count}", label=f"{count:,} waiting") for count in (10, 100_000))
+    return Row(name, NS, many, (few,), target)
+
+
+TAGS = [
+    Row("tag/latency-8", NS, *tags("tag-latency"), ratio(0.9), MANY),
+    Row("tag/latency-1k", NS, *tags("tag-latency size=1024"), None, MANY),
+    Row("tag/rate-8", MILLION_PER_S, *tags("tag-rate count=32"), ratio(2)),
+    Row("tag/bandwidth-64k", GB_PER_S, *tags(f"tag-bandwidth size={SIZES['64k']}")),
+    Row("tag/bandwidth-1m", GB_PER_S, *tags(f"tag-bandwidth size={SIZES['1m']}")),
+    matching("tag/match-posted", "posted", ratio(3)),
+    matching("tag/match-unexpected", "unexpected", ratio(3)),
+    matching("tag/match-posted-random", "posted everywhere=y", ratio(3)),
+    matching("tag/match-unexpected-random", "unexpected everywhere=y", ratio(3)),
+]
+
+
 def mpi(arguments: str, one_core: bool = False) -> tuple[Run, tuple[Run, ...]]:
     """Open MPI over Weft and over vader. With one BTL beside self, nothing else can carry the traffic."""
 
@@ -140,4 +165,4 @@ LIMITS = [
     Row("limit/tcp-latency-8", US, limit("polled recv", "tcp-latency")),
 ]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *MPI, *LIMITS]
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *LIMITS]

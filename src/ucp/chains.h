@@ -10,18 +10,18 @@
 
 namespace weft::ucp {
 
-// T has a hash(), whose top bits choose its chain. It leaves the table by unlinking itself.
+// T has a hash(), whose low bits choose its chain. It leaves the table by unlinking itself.
 template <class T>
 class Chains {
  public:
   using Chain = ucs::List<T>;
 
-  [[nodiscard]] Chain& of(uint64_t hash) const { return chains_[hash >> shift_]; }
-  [[nodiscard]] std::span<Chain> all() const { return {chains_, size_t{1} << (64 - shift_)}; }
+  [[nodiscard]] Chain& of(uint64_t hash) const { return chains_[hash & (size_ - 1)]; }
+  [[nodiscard]] std::span<Chain> all() const { return {chains_, size_}; }
 
   // `count` is how many the table holds already.
   void add(T& element, size_t count) {
-    if (count > all().size() / 2) [[unlikely]]
+    if (count > size_ / 2) [[unlikely]]
       grow();
     of(element.hash()).push_back(element);
   }
@@ -33,16 +33,16 @@ class Chains {
     std::unique_ptr<Chain[]> grown(new (std::nothrow) Chain[4 * old.size()]);
     if (grown == nullptr) return;
     chains_ = grown.get();
-    shift_ -= 2;
+    size_ = 4 * old.size();
     for (Chain& chain : old) {
       for (T& element : chain) of(element.hash()).push_back(element);
     }
     grown_ = std::move(grown);
   }
 
-  Chain* chains_ = first_;
-  unsigned shift_ = 63;
-  Chain first_[2];
+  Chain* chains_ = &first_;
+  size_t size_ = 1;
+  Chain first_;
   std::unique_ptr<Chain[]> grown_;
 };
 

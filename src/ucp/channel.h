@@ -59,7 +59,7 @@ class Channel final : public uct::LayerPart, public ListNode<Starved> {
 
   // ---- Receiving
 
-  // Any frame but kWhole.
+  // Any frame but a sound kWhole.
   Status receive(FrameType type, Bytes frame);
 
   // Before an eager message that takes credit.

@@ -9,16 +9,19 @@ namespace weft::ucp {
 
 // The part of a message that a kind of filter looks at. Programs use very few kinds, whatever their tags.
 struct Pattern {
-  // It is the same for a filter of this pattern, and for every message that the filter matches. The top bits are best.
+  // It is the same for a filter of this pattern, and for every message that the filter matches. Tags that follow each
+  // other get hashes that do, so a program that counts them up goes through a large table in order.
   [[nodiscard]] uint64_t hash(uint64_t tag, WorkerId sender) const {
-    const uint64_t key = (tag & mask) + mask + (sender & sender_mask);
-    return (key ^ key >> 32) * 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
+    constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
+    constexpr uint64_t kRun = 1024;
+    const uint64_t key = (tag & mask) / kRun + mask + (sender & sender_mask);
+    return ((key ^ key >> 32) * kGolden >> 32) + (tag & mask) % kRun;
   }
 
   bool operator==(const Pattern&) const = default;
 
-  uint64_t mask = 0;
-  uint64_t sender_mask = 0;  // all ones or all zeros
+  uint64_t mask;
+  uint64_t sender_mask;  // all ones or all zeros
 };
 
 struct Filter {

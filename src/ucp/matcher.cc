@@ -51,6 +51,7 @@ Result<Receive*> Matcher::scatter(Receive& receive, Iov iov) {
 void Matcher::complete(Receive& receive, Status status) {
   if (failed(status)) receive.failure.capture(status);
   due_.push_back(receive);
+  ++completions_;
   worker_.schedule(caller_);
 }
 
@@ -128,7 +129,7 @@ void Matcher::watch_for_stall(Time time) {
       space.unchanged_since = time;
       space.stall_logged = false;
     }
-    if (space.posted.size() == 0 || space.unexpected.size() == 0) continue;
+    if (space.posted.empty() || space.unexpected.size() == 0) continue;
     const ucs::Duration waited = time - space.unchanged_since;
     if (waited < worker_.limits().stall_warning || std::exchange(space.stall_logged, true)) continue;
     worker_.log().warn("worker %016" PRIx64 " has matched nothing for %.3g s in tag space %td: %s",

@@ -17,7 +17,7 @@ class Matcher {
 
   // ---- Receives
 
-  Result<Receive*> create(weft_receive_t& user, Iov iov, size_t capacity) {
+  [[gnu::always_inline]] Result<Receive*> create(weft_receive_t& user, Iov iov, size_t capacity) {
     Receive* receive = WEFT_TRY(receive_pool_.make(user, capacity));
     user.reserved = nullptr;
     if (iov.size() > 1) [[unlikely]]
@@ -26,25 +26,16 @@ class Matcher {
     return receive;
   }
 
-  // If it fails, the receive is gone.
-  Status post(Receive& receive, uint32_t space, const Filter& filter, Source* source) {
+  void post(Receive& receive, uint32_t space, const Filter& filter, Source* source) {
     receive.filter = filter;
-    const Status status = ucs::without_exceptions([&] {
-      spaces_[space].posted.add(receive);
-      return Status::kOk;
-    });
-    if (failed(status)) [[unlikely]] {
-      destroy(receive);
-      return status;
-    }
     receive.user.reserved = &receive;
     receive.source = source;
     if (source != nullptr) ++source->receives;
-    return Status::kInProgress;
+    spaces_[space].posted.add(receive);
   }
 
   // Takes the receive that a message matches, if there is one.
-  Receive* take_receive(const weft_tag_info_t& info) {
+  [[gnu::always_inline]] Receive* take_receive(const weft_tag_info_t& info) {
     Receive* receive = spaces_[info.envelope.space].posted.find(info.envelope.tag, info.sender);
     if (receive != nullptr) withdraw(*receive);
     return receive;
@@ -53,19 +44,17 @@ class Matcher {
   // Has its callback run from progress. The cause of an error is in last_error().
   void complete(Receive& receive, Status status);
 
-  // For a message that is all here. Only from progress, as it may run the callback.
-  [[gnu::always_inline]] Status deliver(const weft_tag_info_t& info, Bytes data) {
-    Receive* receive = take_receive(info);
-    if (receive == nullptr) return keep(info, Message::State::kWhole, data).status();
-    receive->fill(data);
-    if (data.size() <= receive->capacity && due_.empty()) [[likely]] {
-      call_back(*receive, Status::kOk, &info);
-    } else {
-      match(*receive, info);
-      complete(*receive, Status::kOk);
-    }
-    return Status::kOk;
+  // For a receive that was taken for a message that is all here. Only from progress, as it may run the callback.
+  [[gnu::always_inline]] void deliver(Receive& receive, const weft_tag_info_t& info, Bytes data) {
+    receive.fill(data);
+    if (data.size() <= receive.capacity && due_.empty()) [[likely]]
+      return call_back(receive, Status::kOk, &info);
+    match(receive, info);
+    complete(receive, Status::kOk);
   }
+
+  [[nodiscard]] bool has_receives(uint32_t space) const { return !spaces_[space].posted.empty(); }
+  [[nodiscard]] uint64_t completions() const { return completions_; }
 
   static void match(Receive& receive, const weft_tag_info_t& info) {
     receive.matched = true;
@@ -83,6 +72,7 @@ class Matcher {
   Result<Message*> keep(const weft_tag_info_t& info, Message::State state, Bytes bytes);
 
   Message* find_message(uint32_t space, const Filter& filter) { return spaces_[space].unexpected.find(filter); }
+  [[nodiscard]] bool has_messages(uint32_t space) const { return spaces_[space].unexpected.size() != 0; }
   void claim(Message& message) {
     spaces_[message.info.envelope.space].unexpected.remove(message);
     claimed_.push_back(message);
@@ -110,7 +100,7 @@ class Matcher {
 
   Result<Receive*> scatter(Receive& receive, Iov iov);
 
-  static void withdraw(Receive& receive) {
+  [[gnu::always_inline]] static void withdraw(Receive& receive) {
     receive.queue->remove(receive);
     receive.user.reserved = nullptr;
     if (receive.source != nullptr) --receive.source->receives;
@@ -133,6 +123,7 @@ class Matcher {
 
   Worker& worker_;
   List<Receive> due_;
+  uint64_t completions_ = 0;  // of those that were ever due
   ucs::ObjectPool<Receive> receive_pool_;
   ucs::ObjectPool<Message> message_pool_;
   ucs::ObjectPool<Pieces> pieces_pool_;

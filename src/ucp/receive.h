@@ -8,7 +8,9 @@ namespace weft::ucp {
 class PostedQueue;
 struct Source;
 
-struct Receive : ListNode<> {  // in a chain while it is posted, and then in the list of those that are due
+struct Receive : ListNode<> {  // in its queue while it is posted, and then in the list of those that are due
+  static constexpr uint32_t kNotHashed = UINT32_MAX;
+
   Receive(weft_receive_t& owner, size_t length) : user(owner), capacity(length) {}
 
   [[nodiscard]] uint64_t hash() const { return filter.hash(); }
@@ -33,7 +35,7 @@ struct Receive : ListNode<> {  // in a chain while it is posted, and then in the
   uint64_t sequence;
   PostedQueue* queue;
   Source* source = nullptr;  // if it names one
-  uint32_t pattern_index;
+  uint32_t pattern_index = kNotHashed;
 
   weft_receive_t& user;  // whose `reserved` points here while it is posted
   size_t capacity;

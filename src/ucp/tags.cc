@@ -37,23 +37,36 @@ Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, 
   return WEFT_TRY(channel_of(endpoint))->send(envelope, iov, length, flags, completion);
 }
 
-Status Tags::post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user) {
-  if (abandoned_) [[unlikely]]
-    return too_late();
+// The usual case calls nothing: no message waits, and a source has been named before.
+[[gnu::flatten]] Status Tags::post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user) {
+  Matcher& matcher = commons_.matcher;
+  Channel* channel = wanted.source != nullptr ? existing_channel(static_cast<Endpoint&>(*wanted.source)) : nullptr;
+  const bool is_watched = wanted.source == nullptr || (channel != nullptr && channel->source().linked());
+  if (abandoned_ || !is_watched || matcher.has_messages(wanted.space)) return post_slowly(wanted, iov, capacity, user);
+  Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+  matcher.post(*receive, wanted.space, filter_of(wanted), channel != nullptr ? &channel->source() : nullptr);
+  return Status::kInProgress;
+}
+
+[[gnu::noinline]] Status Tags::post_slowly(const weft_tag_filter_t& wanted, Iov iov, size_t capacity,
+                                           weft_receive_t& user) {
+  if (abandoned_) return too_late();
   Matcher& matcher = commons_.matcher;
   const Filter filter = filter_of(wanted);
-  if (Message* message = matcher.find_message(wanted.space, filter)) {
-    Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+  Message* message = matcher.find_message(wanted.space, filter);
+  Source* source = message == nullptr ? WEFT_TRY(await_source(wanted)) : nullptr;
+  Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+  if (message == nullptr) {
+    matcher.post(*receive, wanted.space, filter, source);
+  } else {
     matcher.claim(*message);
     hand_over(*message, receive);
-    return Status::kInProgress;
   }
-  Source* source = WEFT_TRY(await_source(wanted));
-  return matcher.post(*WEFT_TRY(matcher.create(user, iov, capacity)), wanted.space, filter, source);
+  return Status::kInProgress;
 }
 
 // Null for any source.
-[[gnu::always_inline]] inline Result<Source*> Tags::await_source(const weft_tag_filter_t& wanted) {
+Result<Source*> Tags::await_source(const weft_tag_filter_t& wanted) {
   if (wanted.source == nullptr) return nullptr;
   Source& source = WEFT_TRY(channel_of(static_cast<Endpoint&>(*wanted.source)))->source();
   WEFT_TRY(sources_.await(source));
@@ -82,12 +95,15 @@ Status Tags::receive_claimed(Message& message, Iov iov, size_t capacity, weft_re
 // The message has been claimed. With a null receive, it is dropped.
 void Tags::hand_over(Message& message, Receive* receive) {
   Matcher& matcher = commons_.matcher;
+  matched_lately_ = true;
   if (receive != nullptr) Matcher::match(*receive, message.info);
   if (message.state != Message::State::kWhole) {
     message.channel->fetch(message, receive);
   } else if (receive != nullptr) {
     receive->fill(message.bytes);
     matcher.complete(*receive, Status::kOk);
+    // Otherwise the progress call for each callback would bring a whole batch more, for as long as a flood lasts.
+    if (matcher.has_messages(message.info.envelope.space)) worker_.put_off_polling();
   }
   matcher.destroy(message);
   while (!commons_.starved.empty() && !matcher.holds_too_much()) commons_.starved.pop_front()->grant_credit();
@@ -95,24 +111,41 @@ void Tags::hand_over(Message& message, Receive* receive) {
 
 // ---- For its worker
 
-Status Tags::receive(Endpoint& endpoint, FrameType type, Bytes frame) {
+// A message that finds its receive is copied once, and costs a third of one that does not. So when the program has
+// had a message and run out of receives, it gets a turn to post more before the next frame is looked at.
+bool Tags::receive(Endpoint& endpoint, FrameType type, Bytes frame) {
   const unsigned variant = unsigned(type) - unsigned(type_of(Frame::kWhole));
-  if (variant >= Variant::kCount) return WEFT_TRY(channel_of(endpoint))->receive(type, frame);
-
   const size_t header_size = Variant::header_size(variant);
-  if (frame.size() < header_size) [[unlikely]]
-    return uct::malformed(type, frame);
+  if (variant >= Variant::kCount || frame.size() < header_size) return receive_by_channel(endpoint, type, frame);
+
   const Bytes data = frame.subspan(header_size);
-  if (data.size() > kLongestShort) {
-    Channel* channel = WEFT_TRY(channel_of(endpoint));
-    WEFT_TRY(channel->charge(data.size()));
-  }
-  endpoint.iface().past_counters().received.add(data.size());
+  if (data.size() > kLongestShort && !endpoint.accept_or_refuse(charge(endpoint, data.size()))) return false;
   const uint64_t immediate = header_size > sizeof(uint64_t) ? word_at(frame, 1) : 0;
   const weft_tag_info_t info{.envelope = Variant::envelope(variant, word_at(frame, 0), immediate),
                              .sender = endpoint.peer(),
                              .length = data.size()};
-  return commons_.matcher.deliver(info, data);
+  Receive* receive = commons_.matcher.take_receive(info);
+  endpoint.iface().past_counters().received.add(data.size());
+  if (receive == nullptr) return keep(endpoint, info, data);
+  matched_lately_ = true;
+  commons_.matcher.deliver(*receive, info, data);
+  return commons_.matcher.has_receives(variant / 2);
+}
+
+[[gnu::noinline]] bool Tags::keep(Endpoint& endpoint, const weft_tag_info_t& info, Bytes data) {
+  endpoint.accept_or_refuse(commons_.matcher.keep(info, Message::State::kWhole, data).status());
+  return !std::exchange(matched_lately_, false);
+}
+
+[[gnu::noinline]] Status Tags::charge(Endpoint& endpoint, size_t length) {
+  return WEFT_TRY(channel_of(endpoint))->charge(length);
+}
+
+[[gnu::noinline]] bool Tags::receive_by_channel(Endpoint& endpoint, FrameType type, Bytes frame) {
+  const uint64_t completions = commons_.matcher.completions();
+  Result<Channel*> channel = channel_of(endpoint);
+  endpoint.accept_or_refuse(channel.ok() ? (*channel)->receive(type, frame) : channel.status());
+  return commons_.matcher.completions() == completions;
 }
 
 void Tags::on_close(Endpoint& endpoint) {

@@ -34,7 +34,7 @@ class Tags final : public uct::Layer {
 
   // ---- For its worker.
 
-  Status receive(Endpoint& endpoint, FrameType type, Bytes frame) override;
+  bool receive(Endpoint& endpoint, FrameType type, Bytes frame) override;
   void on_close(Endpoint& endpoint) override;
   void on_end(Endpoint& endpoint, const Failure& cause) override;
   void abandon() override;
@@ -50,10 +50,15 @@ class Tags final : public uct::Layer {
   }
   Result<Channel*> add_channel(Endpoint& endpoint);
   Result<Source*> await_source(const weft_tag_filter_t& wanted);
+  Status post_slowly(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user);
   void hand_over(Message& message, Receive* receive);
+  bool receive_by_channel(Endpoint& endpoint, FrameType type, Bytes frame);
+  Status charge(Endpoint& endpoint, size_t length);
+  bool keep(Endpoint& endpoint, const weft_tag_info_t& info, Bytes data);
 
   Worker& worker_;
   bool abandoned_ = false;
+  bool matched_lately_ = false;
   Commons commons_;
   SourceWatch sources_;
 };

@@ -25,6 +25,7 @@ weft_perftest_SOURCES = \
   src/tools/perftest/round.cc \
   src/tools/perftest/session.cc \
   src/tools/perftest/stream.cc \
+  src/tools/perftest/tag_receives.cc \
   src/tools/perftest/tcp.cc \
   src/tools/perftest/test_flags.cc \
   src/tools/perftest/values.cc

@@ -18,8 +18,7 @@ void handler(void* inbox, const weft_message_t* message) noexcept {
 }  // namespace
 
 void Inbox::listen_on(const weft::Worker& worker) {
-  const weft_handler_t on_message = spec_.verify ? handler<&Inbox::check_message> : handler<&Inbox::take_message>;
-  weft::check(weft_worker_set_handler(worker.get(), message_id(thread_), on_message, this));
+  weft::check(weft_worker_set_handler(worker.get(), message_id(thread_), handler<&Inbox::take_message>, this));
   weft::check(weft_worker_set_handler(worker.get(), notice_id(thread_), handler<&Inbox::take_notice>, this));
 }
 
@@ -39,19 +38,29 @@ void Inbox::reset(const Slots& slots) {
   }
 }
 
-void Inbox::take_message(const weft_message_t& message) {
-  arrived_bytes_ += message.length;
+// Under --verify, each needs a slot of its own.
+void Inbox::post_receives(const weft::Worker& worker, weft_endpoint_t* source) {
+  const std::size_t count = std::min<std::size_t>(spec_.outstanding, spec_.verify ? slots_.count() : SIZE_MAX);
+  receives_.restart(worker, {TagReceives::message(thread_).tag, UINT64_MAX, source, 0}, count, slots_, exposed_);
+}
+
+void Inbox::take(std::span<const std::byte> message, std::uint64_t number) {
+  if (spec_.verify) [[unlikely]]
+    check_message(message, number);
+  arrived_bytes_ += message.size();
   count(arrived() + 1);
 }
 
-void Inbox::check_message(const weft_message_t& message) {
-  const std::span bytes(static_cast<const std::byte*>(message.data), message.length);
-  if (bytes.size() != slots_.size()) {
-    alarm_.raise(text("verification failed: a %zu-byte message arrived with %zu bytes", slots_.size(), bytes.size()));
-  } else if (const auto wrong = Pattern(thread_, arrived()).mismatch(bytes, "message")) {
+void Inbox::take_message(const weft_message_t& message) {
+  take({static_cast<const std::byte*>(message.data), message.length}, arrived());
+}
+
+[[gnu::noinline]] void Inbox::check_message(std::span<const std::byte> message, std::uint64_t number) {
+  if (message.size() != slots_.size()) {
+    alarm_.raise(text("verification failed: a %zu-byte message arrived with %zu bytes", slots_.size(), message.size()));
+  } else if (const auto wrong = Pattern(thread_, number).mismatch(message, "message")) {
     alarm_.raise(*wrong);
   }
-  take_message(message);
 }
 
 void Inbox::take_notice(const weft_message_t& message) {
@@ -76,7 +85,7 @@ void Inbox::check_word(std::uint64_t operations) {
 void Inbox::confirm(std::uint64_t sent) {
   const Operation operation = spec_.kind.operation;
   if (is_atomic(operation)) check_word(sent);
-  if (operation == Operation::kMessage && (arrived() != sent || arrived_bytes_ != sent * slots_.size())) {
+  if (is_message(operation) && (arrived() != sent || arrived_bytes_ != sent * slots_.size())) {
     alarm_.raise(text("thread %u sent %" PRIu64 " messages of %zu bytes, but %" PRIu64 " arrived, with %" PRIu64
                       " bytes in all",
                       thread_, sent, slots_.size(), arrived(), arrived_bytes_));

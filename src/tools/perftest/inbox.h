@@ -9,6 +9,7 @@
 
 #include "alarm.h"
 #include "round.h"
+#include "tag_receives.h"
 #include "test_spec.h"
 
 namespace perftest {
@@ -26,6 +27,10 @@ class alignas(128) Inbox {
   void listen_on(const weft::Worker& worker);
   // While nothing is in flight.
   void reset(const Slots& slots);
+  // After that, in a test of tagged messages, on a thread that may use the worker.
+  void post_receives(const weft::Worker& worker, weft_endpoint_t* source);
+  // `number` counts the messages that were sent before it.
+  void take(std::span<const std::byte> message, std::uint64_t number);
 
   // Messages received, or the count in the latest notice.
   [[nodiscard]] std::uint64_t arrived() const {
@@ -40,7 +45,7 @@ class alignas(128) Inbox {
  private:
   void count(std::uint64_t arrived) { arrived_.store(arrived, std::memory_order_release); }  // pairs with arrived()
   void take_message(const weft_message_t& message);
-  void check_message(const weft_message_t& message);
+  void check_message(std::span<const std::byte> message, std::uint64_t number);
   void take_notice(const weft_message_t& message);
 
   std::atomic<std::uint64_t> arrived_ = 0;
@@ -50,6 +55,7 @@ class alignas(128) Inbox {
   const unsigned thread_;
   std::byte* const exposed_;
   Alarm& alarm_;
+  TagReceives receives_{*this, alarm_};
 };
 
 }  // namespace perftest

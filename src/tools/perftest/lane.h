@@ -78,6 +78,16 @@ struct Lane {
     await_fewer(flushes, 1);
   }
 
+  // For tagged messages that have all completed: returns when receives have them. A marker is matched after them.
+  void await_receives() {
+    const weft_envelope_t marker = TagReceives::marker(thread);
+    const auto post = [&] {
+      return weft_tag_send(link->endpoint(), &marker, nullptr, 0, WEFT_REMOTE_COMPLETE, &operations);
+    };
+    if (link->see_through(post(), post)) operations.add();
+    await_fewer(operations, 1);
+  }
+
   void send_notice() const {
     const auto post = [this] {
       return weft_am_short(link->endpoint(), Inbox::notice_id(thread), &sent, sizeof sent, 0);

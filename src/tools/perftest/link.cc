@@ -43,7 +43,7 @@ std::vector<std::string> settings_for(const TestSpec& spec) {
 
 WaitMode wait_mode_for(const TestSpec& spec) {
   // Sleeping adds a message to each iteration of these tests, so only the user may choose it.
-  const bool watches_memory = spec.is_ping_pong() && spec.kind.operation != Operation::kMessage;
+  const bool watches_memory = spec.is_ping_pong() && !is_message(spec.kind.operation);
   return spec.wait_mode.value_or(is_crowded(spec) && !watches_memory ? WaitMode::kSleep : WaitMode::kPoll);
 }
 
@@ -83,8 +83,8 @@ void Link::connect(const weft::Bytes& address, const weft::Bytes& key, bool loop
 Path Link::path() const {
   const weft_endpoint_attr_t endpoint = endpoint_.query();
   const weft_interface_attr_t iface = weft::Interface(endpoint.iface).query();
-  return {iface.transport,    iface.device,          endpoint.max_short,
-          endpoint.max_bcopy, endpoint.max_am_zcopy, key_.query().native};
+  return {iface.transport,       iface.device,           endpoint.max_short, endpoint.max_bcopy,
+          endpoint.max_am_zcopy, endpoint.max_tag_short, key_.query().native};
 }
 
 }  // namespace perftest

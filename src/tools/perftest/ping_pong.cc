@@ -7,7 +7,7 @@ namespace {
 
 // How a side learns that an operation has arrived.
 enum class Sign {
-  kMessage,   // Its handler has run.
+  kMessage,   // Its handler has run, or its receive has completed.
   kNotice,    // A notice has followed it. Only that wakes a sleeper, or proves that all of a put is there.
   kLastByte,  // The last byte of the put holds the operation's number.
   kWord       // The word has changed.
@@ -15,7 +15,7 @@ enum class Sign {
 
 Sign sign_for(const Lane& lane) {
   const Operation operation = lane.spec.kind.operation;
-  if (operation == Operation::kMessage) return Sign::kMessage;
+  if (is_message(operation)) return Sign::kMessage;
   if (lane.link->sleeps() || (operation == Operation::kPut && lane.spec.verify)) return Sign::kNotice;
   return operation == Operation::kPut ? Sign::kLastByte : Sign::kWord;
 }

@@ -19,6 +19,7 @@ class Poster {
         key_(lane.link->key().get()),
         size_(round.slots.size()),
         id_(Inbox::message_id(lane.thread)),
+        envelope_(TagReceives::message(lane.thread)),
         completion_(&lane.operations),
         lane_(lane),
         slots_(round.slots) {
@@ -46,6 +47,8 @@ class Poster {
     switch (operation) {
       case Operation::kMessage:
         return by_layout<&Poster::am_short, &Poster::am_bcopy, &Poster::am_zcopy>(layout, use);
+      case Operation::kTag:
+        return by_layout<&Poster::tag_short, &Poster::tag_zcopy, &Poster::tag_zcopy>(layout, use);
       case Operation::kPut:
         return by_layout<&Poster::put_short, &Poster::put_bcopy, &Poster::put_zcopy>(layout, use);
       case Operation::kGet:
@@ -82,6 +85,13 @@ class Poster {
   weft_status_t am_bcopy(std::uint64_t /*sequence*/) { return weft_am_bcopy(endpoint_, id_, pack, local_, size_, 0); }
   weft_status_t am_zcopy(std::uint64_t /*sequence*/) {
     return weft_am_zcopy(endpoint_, id_, iov_.data(), iov_count_, 0, completion_);
+  }
+
+  weft_status_t tag_short(std::uint64_t /*sequence*/) {
+    return weft_tag_send_short(endpoint_, &envelope_, local_, size_, 0);
+  }
+  weft_status_t tag_zcopy(std::uint64_t /*sequence*/) {
+    return weft_tag_send(endpoint_, &envelope_, iov_.data(), iov_count_, 0, completion_);
   }
 
   weft_status_t put_short(std::uint64_t /*sequence*/) {
@@ -121,6 +131,7 @@ class Poster {
   std::uint64_t remote_ = 0;
   const std::size_t size_;
   const unsigned id_;
+  const weft_envelope_t envelope_;
   weft_completion_t* const completion_;
   std::size_t iov_count_ = 0;
   std::array<weft_iov_t, WEFT_IOV_MAX> iov_{};

@@ -15,7 +15,7 @@ constexpr std::size_t kMostSlots = 255;
 constexpr std::size_t kNativeZcopySize = 8192;
 
 bool is_native(const Path& path, Operation operation, Layout layout) {
-  if (operation == Operation::kMessage) return true;
+  if (is_message(operation)) return true;
   if (is_atomic(operation)) return (path.native & WEFT_OP_ATOMIC) != 0;
   constexpr std::array kPutBits = {WEFT_OP_PUT_SHORT, WEFT_OP_PUT_BCOPY, WEFT_OP_PUT_ZCOPY};
   constexpr std::array kGetBits = {WEFT_OP_GET_SHORT, WEFT_OP_GET_BCOPY, WEFT_OP_GET_ZCOPY};
@@ -23,14 +23,14 @@ bool is_native(const Path& path, Operation operation, Layout layout) {
 }
 
 Layout best_layout(const Path& path, Operation operation, std::size_t size) {
-  if (size > path.max_bcopy) return Layout::kZcopy;
+  if (size > (operation == Operation::kTag ? path.max_tag_short : path.max_bcopy)) return Layout::kZcopy;
   const Layout copying = size <= path.max_short ? Layout::kShort : Layout::kBcopy;
   const bool only_zcopy_is_native = !is_native(path, operation, copying) && is_native(path, operation, Layout::kZcopy);
   return only_zcopy_is_native && size >= kNativeZcopySize ? Layout::kZcopy : copying;
 }
 
 std::size_t longest(const Path& path, Operation operation, Layout layout) {
-  if (layout == Layout::kShort) return path.max_short;
+  if (layout == Layout::kShort) return operation == Operation::kTag ? path.max_tag_short : path.max_short;
   if (layout == Layout::kBcopy) return path.max_bcopy;
   return operation == Operation::kMessage ? path.max_am_zcopy : SIZE_MAX;
 }

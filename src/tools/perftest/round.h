@@ -17,6 +17,7 @@ struct Path {
   std::size_t max_short = 0;
   std::size_t max_bcopy = 0;
   std::size_t max_am_zcopy = 0;
+  std::size_t max_tag_short = 0;
   std::uint32_t native = 0;  // WEFT_OP_ bits, for the peer's buffer.
 };
 

@@ -86,12 +86,22 @@ class Session {
 
   void run_round(const Round& round) {
     race_.emplace(lanes_, round, report_ != nullptr && report_->is_live());
+    if (spec_.kind.operation == Operation::kTag) post_receives();
     control_.exchange("ready");
     const Fields sent_by_peer = role_ == Role::kServer ? serve() : measure(round);
     for (Lane& lane : lanes_) lane.inbox.confirm(to_number(sent_by_peer[lane.thread]));
     check_alarm();
     control_.exchange("confirmed");
     if (report_ != nullptr) report_->finish_round(round, boards());
+  }
+
+  void post_receives() {
+    on_each_link([this](unsigned index) {
+      Link& link = *links_[index];
+      for (Lane& lane : lanes_) {
+        if (lane.link == &link) lane.inbox.post_receives(link.worker(), link.endpoint());
+      }
+    });
   }
 
   // These two give the counts of what the peer's threads sent.

@@ -25,6 +25,7 @@ class Stream : public Loop {
   void settle() final {
     if (!fetches(lane_.spec.kind.operation)) lane_.flush();
     lane_.await_fewer(lane_.operations, 1);
+    if (lane_.spec.kind.operation == Operation::kTag) lane_.await_receives();
   }
 
   [[nodiscard]] Poster& poster() { return poster_; }

@@ -18,7 +18,6 @@ constexpr Duration kRoundTime = 500ms;
 constexpr Duration kSweepRoundTime = 100ms;
 
 void store_kind(TestSpec& spec, std::string_view value) {
-  if (value.starts_with("tag_")) throw UsageError("this version of Weft has no tag matching");
   std::array<const char*, kTests.size()> names{};
   std::ranges::transform(kTests, names.begin(), &TestKind::name);
   spec.kind = kTests.at(parse_choice(value, names));
@@ -120,6 +119,9 @@ void check_atomic_test(const TestSpec& spec) {
 void check_together(const TestSpec& spec) {
   if (spec.kind.name == nullptr) throw UsageError("name a test with -t, such as -t am_lat");
   if (is_atomic(spec.kind.operation)) check_atomic_test(spec);
+  if (spec.kind.operation == Operation::kTag && spec.layout == Layout::kBcopy) {
+    throw UsageError(text("%s has no bcopy layout (-D): it has short and zcopy", spec.kind.name));
+  }
   if (!spec.pieces.empty() && spec.layout.value_or(Layout::kZcopy) != Layout::kZcopy) {
     throw UsageError("a scattered message (-s with commas) needs the zcopy layout");
   }

@@ -14,8 +14,9 @@
 
 namespace perftest {
 
-enum class Operation { kMessage, kPut, kGet, kAdd, kFetchAdd, kSwap, kCompareSwap };
+enum class Operation { kMessage, kTag, kPut, kGet, kAdd, kFetchAdd, kSwap, kCompareSwap };
 
+[[nodiscard]] constexpr bool is_message(Operation operation) { return operation <= Operation::kTag; }
 [[nodiscard]] constexpr bool is_atomic(Operation operation) { return operation >= Operation::kAdd; }
 
 // Whether the result comes back to the initiator, so that completion proves the transfer.
@@ -36,7 +37,7 @@ struct TestKind {
   Shape shape;
 };
 
-inline constexpr std::array<TestKind, 11> kTests = {{
+inline constexpr std::array<TestKind, 13> kTests = {{
     {"am_lat", "active message latency", Operation::kMessage, Shape::kPingPong},
     {"put_lat", "put latency", Operation::kPut, Shape::kPingPong},
     {"add_lat", "atomic add latency", Operation::kAdd, Shape::kPingPong},
@@ -48,6 +49,8 @@ inline constexpr std::array<TestKind, 11> kTests = {{
     {"put_bw", "put bandwidth and rate", Operation::kPut, Shape::kStream},
     {"get_bw", "get bandwidth and rate", Operation::kGet, Shape::kStream},
     {"add_mr", "atomic add rate", Operation::kAdd, Shape::kStream},
+    {"tag_lat", "tagged message latency", Operation::kTag, Shape::kPingPong},
+    {"tag_bw", "tagged message bandwidth and rate", Operation::kTag, Shape::kStream},
 }};
 
 enum class Layout { kShort, kBcopy, kZcopy };

@@ -122,17 +122,30 @@ class Endpoint final : public weft_endpoint,
     initiator_.note_step();
   }
 
+  // With what came of a frame. An error ends the endpoint, and gives false.
+  bool accept_or_refuse(Status status) {
+    if (failed(status)) [[unlikely]]
+      refuse_peer(status);
+    return !failed(status);
+  }
+
   std::unique_ptr<LayerPart>& layer_part() { return layer_part_; }
   [[nodiscard]] bool has_ended() const { return link_ == nullptr; }
   Status why_shut() const;
 
   // ---- For its link.
 
-  // Only from progress, as it may run a handler. That may close the link: check before the next frame.
-  [[gnu::always_inline]] void receive(FrameType type, Bytes frame) {
-    if (!is_message(type)) [[unlikely]]
-      return receive_protocol(type, frame);
-    receive_message(unsigned(type), frame);
+  // Only from progress, as it may run a handler. That may close the link: check before the next frame. False is a hint
+  // that later frames would be better left for the next poll.
+  [[gnu::always_inline]] bool receive(FrameType type, Bytes frame) {
+    if (is_message(type)) [[likely]] {
+      receive_message(unsigned(type), frame);
+    } else if (type >= FrameType::kLayerData) {
+      return is_deaf() || worker_.layer().receive(*this, type, frame);
+    } else {
+      receive_protocol(type, frame);
+    }
+    return true;
   }
   [[gnu::always_inline]] void receive_message(unsigned id, Bytes data) {
     arrival_.data = data.data();

@@ -47,9 +47,7 @@ Status Endpoint::stream(Operation::Kind kind, Iov iov, FrameType type, Bytes hea
 
 void Endpoint::receive_protocol(FrameType type, Bytes frame) {
   if (is_deaf()) return;
-  const Status status =
-      type >= FrameType::kLayerData ? worker_.layer().receive(*this, type, frame) : dispatch(type, frame);
-  if (failed(status)) refuse_peer(status);
+  accept_or_refuse(dispatch(type, frame));
 }
 
 Status Endpoint::dispatch(FrameType type, Bytes frame) {
@@ -88,7 +86,7 @@ size_t Endpoint::receive_in_place(FrameType type, size_t length, ucs::Method<siz
     }
     return target_.on_request_placed(placed);
   };
-  if (const Status status = place(); failed(status)) refuse_peer(status);
+  accept_or_refuse(place());
   return placed;
 }
 

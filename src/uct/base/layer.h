@@ -34,8 +34,8 @@ class Layer {
 
   virtual ~Layer() = default;
 
-  // From progress, so it may run a callback. An error means that the peer must be refused.
-  virtual Status receive(Endpoint& endpoint, FrameType type, Bytes frame) = 0;
+  // From progress, so it may run a callback. False asks for a pause, as Endpoint::receive does.
+  virtual bool receive(Endpoint& endpoint, FrameType type, Bytes frame) = 0;
 
   // The user has given up the handle, though the link may go on for a while.
   virtual void on_close(Endpoint& endpoint) = 0;

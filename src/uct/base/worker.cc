@@ -18,6 +18,9 @@ namespace {
 constexpr Duration kTickPeriod = std::chrono::milliseconds(500);
 constexpr Duration kShortestTickPeriod = std::chrono::milliseconds(5);
 
+// In a row. It is more than one poll of a ring brings.
+constexpr unsigned kMostPollsPutOff = 1024;
+
 Worker::Limits read_limits(const ucs::Settings& settings) {
   return {.max_outstanding = settings.get(kMaxOutstanding),
           .message_window = settings.get(kMessageWindow),
@@ -128,7 +131,10 @@ unsigned Worker::progress_in_full() {
     lock_.unlock_idle();
   } else {
     progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
-    for (Interface* const* iface = polled_.data(); *iface != nullptr; ++iface) events += (*iface)->poll();
+    if (!std::exchange(puts_off_polling_, false) || ++polls_put_off_ > kMostPollsPutOff) {
+      polls_put_off_ = 0;
+      for (Interface* const* iface = polled_.data(); *iface != nullptr; ++iface) events += (*iface)->poll();
+    }
     events = finish_progress(events);
   }
   if constexpr (ucs::kDebugBuild) mode_check_.leave();

@@ -100,6 +100,10 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::EventLoop& event_loop() { return event_loop_; }
   [[nodiscard]] const ucs::PollSet& sleep_set() const { return sleepers_.descriptors(); }
 
+  // For the layer above, when its caller is working off what has already arrived: the next progress call leaves the
+  // links alone, so that their senders feel back-pressure. Something must be scheduled too.
+  void put_off_polling() { puts_off_polling_ = true; }
+
   // For endpoints.
   void await_handshake(Time deadline);  // releases the lock meanwhile
   void complete(OperationPtr operation);
@@ -162,6 +166,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   weft_error_callback_t on_error_;
   void* on_error_arg_;
   bool closing_ = false;
+  bool puts_off_polling_ = false;
+  unsigned polls_put_off_ = 0;
   ucs::ThreadModeCheck mode_check_;
 
   ucs::EventLoop event_loop_;

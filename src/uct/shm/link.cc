@@ -135,28 +135,22 @@ unsigned ShmLink::drain() {
       endpoint.receive_message(id, reader_.payload(record));
       if (reader_.pop(record)) [[unlikely]]
         give_credit();
-    } else if (record && receive_other(record)) {
-      count += record.tag >= kBulk ? kBulkWeight : 0;
-    } else {
-      break;
+      continue;
     }
+    const Received received = record ? receive_other(record) : Received::kNothing;
+    if (received == Received::kNothing) break;
+    count += record.tag >= kBulk ? kBulkWeight : 0;
+    if (received == Received::kEnough) return count + 1;
   }
   return count;
 }
 
-// False if nothing more can be received.
-bool ShmLink::receive_other(ucs::RingReader::Record record) {
-  if (endpoint_ == nullptr) return false;
-  const bool is_inline = record.tag >> 16 == kInline >> 16 && record.length <= max_inline_;
-  if (is_inline) {
-    endpoint_->receive(FrameType(uint16_t(record.tag)), reader_.payload(record));
-  } else if (!receive_indirect(record)) {
-    control_.end(fail(Status::kProtocol, "its ring holds a damaged record"));
-    endpoint_->on_failure(fail(Status::kProtocol, "its ring holds a damaged record"));
-    return false;
-  }
-  if (reader_.pop(record) || !is_inline) give_credit();  // a bulk buffer goes back at once
-  return true;
+ShmLink::Received ShmLink::receive_other(ucs::RingReader::Record record) {
+  if (endpoint_ == nullptr) return Received::kNothing;
+  if (record.tag >> 16 != kInline >> 16 || record.length > max_inline_) return receive_indirect(record);
+  const bool wants_more = endpoint_->receive(FrameType(uint16_t(record.tag)), reader_.payload(record));
+  if (reader_.pop(record)) give_credit();
+  return wants_more ? Received::kSome : Received::kEnough;
 }
 
 void ShmLink::give_credit() {
@@ -164,17 +158,24 @@ void ShmLink::give_credit() {
   wake_writer();
 }
 
-// False if the record makes no sense.
-bool ShmLink::receive_indirect(ucs::RingReader::Record record) {
+ShmLink::Received ShmLink::receive_indirect(ucs::RingReader::Record record) {
   const auto detail = uint16_t(record.tag);
-  if (record.tag - detail == kHelp && detail < Lane::kJobs && record.length == 0) {
+  const bool is_bulk = record.tag - detail == kBulk && record.length == sizeof(BulkRecord);
+  const std::optional<Bytes> frame =
+      is_bulk ? peer_->bulk_frame(ByteReader(reader_.payload(record)).read<BulkRecord>()) : std::nullopt;
+  bool wants_more = true;
+  if (frame) {
+    wants_more = endpoint_->receive(FrameType(detail), *frame);
+  } else if (record.tag - detail == kHelp && detail < Lane::kJobs && record.length == 0) {
     help();
-    return true;
+  } else {
+    control_.end(fail(Status::kProtocol, "its ring holds a damaged record"));
+    endpoint_->on_failure(fail(Status::kProtocol, "its ring holds a damaged record"));
+    return Received::kNothing;
   }
-  if (record.tag - detail != kBulk || record.length != sizeof(BulkRecord)) return false;
-  const std::optional<Bytes> frame = peer_->bulk_frame(ByteReader(reader_.payload(record)).read<BulkRecord>());
-  if (frame) endpoint_->receive(FrameType(detail), *frame);
-  return frame.has_value();
+  static_cast<void>(reader_.pop(record));
+  give_credit();  // a bulk buffer goes back at once
+  return wants_more ? Received::kSome : Received::kEnough;
 }
 
 // After a sequentially consistent store: either the writer sees that, or we see that it waits.

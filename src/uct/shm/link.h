@@ -93,8 +93,9 @@ class ShmLink final : public Link,
   std::byte* reserve_slowly(size_t length);
   std::byte* reserve_bulk();
   std::byte* block();
-  [[gnu::noinline]] bool receive_other(ucs::RingReader::Record record);
-  bool receive_indirect(ucs::RingReader::Record record);
+  enum class Received { kNothing, kSome, kEnough };  // for this batch
+  [[gnu::noinline]] Received receive_other(ucs::RingReader::Record record);
+  [[gnu::noinline]] Received receive_indirect(ucs::RingReader::Record record);
   [[gnu::noinline]] void give_credit();
   void wake_writer();
 

@@ -1,8 +1,9 @@
-// Weft for C++17 and later: owning handles and lambdas over weft.h, which states the rules.
+// Weft for C++17 and later: owning handles and lambdas over weft.h and tag.h, which state the rules.
 //
 // Set-up throws weft::Error. Operations return their status, as back-pressure is no exception.
 #pragma once
 
+#include <weft/tag.h>
 #include <weft/weft.h>
 
 #include <array>
@@ -11,6 +12,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -129,6 +131,42 @@ class Completion : public weft_completion_t {
   std::string message_;
 };
 
+// A tagged receive and its outcome, for one thread:
+//   check(worker.tag_receive(filter, &piece, 1, &receive));
+//   worker.wait([&] { return receive.done(); });
+//   const weft_tag_info_t info = receive.take();
+class Receive : public weft_receive_t {
+ public:
+  Receive() noexcept : weft_receive_t{&Receive::finish, nullptr} {}
+  Receive(const Receive&) = delete;
+  Receive& operator=(const Receive&) = delete;
+
+  [[nodiscard]] bool done() const noexcept { return status_ != WEFT_IN_PROGRESS; }
+  [[nodiscard]] weft_status_t status() const noexcept { return status_; }
+  // Empty unless a message was matched.
+  [[nodiscard]] const std::optional<weft_tag_info_t>& info() const noexcept { return info_; }
+
+  // Once it is done: describes its message, or throws its error. Either way it can then be posted again.
+  weft_tag_info_t take() {
+    const weft_status_t status = std::exchange(status_, WEFT_IN_PROGRESS);
+    const std::optional<weft_tag_info_t> info = std::exchange(info_, std::nullopt);
+    if (status == WEFT_OK && info) return *info;
+    throw status < WEFT_OK ? Error(status, message_.c_str()) : Error(WEFT_ERR_INVALID, "the receive is not done");
+  }
+
+ private:
+  static void finish(weft_receive_t* base, weft_status_t status, const weft_tag_info_t* info) noexcept {
+    auto* self = static_cast<Receive*>(base);
+    self->status_ = status;
+    if (info != nullptr) self->info_ = *info;
+    if (status != WEFT_OK) self->message_ = weft_last_error();
+  }
+
+  weft_status_t status_ = WEFT_IN_PROGRESS;
+  std::optional<weft_tag_info_t> info_;
+  std::string message_;
+};
+
 class Context : public detail::Handle<weft_context_t, weft_context_destroy> {
  public:
   // Each setting is "WEFT_NAME=value".
@@ -232,6 +270,27 @@ class Worker {
   }
   [[nodiscard]] weft_status_t fence() const noexcept { return weft_worker_fence(get(), 0); }
 
+  [[nodiscard]] weft_status_t tag_receive(const weft_tag_filter_t& filter, const weft_iov_t* iov, std::size_t iov_count,
+                                          weft_receive_t* receive) const noexcept {
+    return weft_tag_receive(get(), &filter, iov, iov_count, 0, receive);
+  }
+  [[nodiscard]] weft_status_t tag_receive(weft_claim_t* claim, const weft_iov_t* iov, std::size_t iov_count,
+                                          weft_receive_t* receive) const noexcept {
+    return weft_tag_receive_claimed(get(), claim, iov, iov_count, 0, receive);
+  }
+  [[nodiscard]] weft_status_t tag_cancel(weft_receive_t* receive) const noexcept {
+    return weft_tag_cancel(get(), receive);
+  }
+  // Empty if there is no such message. Throws if the source that it names is lost.
+  [[nodiscard]] std::optional<weft_tag_info_t> tag_probe(const weft_tag_filter_t& filter,
+                                                         weft_claim_t** claim = nullptr) const {
+    weft_tag_info_t info;
+    const weft_status_t status = weft_tag_probe(get(), &filter, &info, sizeof info, claim);
+    if (status == WEFT_ERR_NOT_FOUND) return std::nullopt;
+    check(status);
+    return info;
+  }
+
   // Progresses until `done()` holds, which must not throw. False if the time ran out first.
   template <class Condition>
   [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout, Condition done) const {
@@ -308,6 +367,15 @@ class Endpoint : public detail::Handle<weft_endpoint_t, detail::close_endpoint> 
   [[nodiscard]] weft_status_t am_zcopy(unsigned id, const weft_iov_t* iov, std::size_t iov_count,
                                        weft_completion_t* completion, unsigned flags = 0) const noexcept {
     return weft_am_zcopy(get(), id, iov, iov_count, flags, completion);
+  }
+
+  [[nodiscard]] weft_status_t tag_send_short(const weft_envelope_t& envelope, const void* data, std::size_t length,
+                                             unsigned flags = 0) const noexcept {
+    return weft_tag_send_short(get(), &envelope, data, length, flags);
+  }
+  [[nodiscard]] weft_status_t tag_send(const weft_envelope_t& envelope, const weft_iov_t* iov, std::size_t iov_count,
+                                       weft_completion_t* completion, unsigned flags = 0) const noexcept {
+    return weft_tag_send(get(), &envelope, iov, iov_count, flags, completion);
   }
 };
 
