@@ -1,4 +1,5 @@
 /* Tagged messages: sends of any length, which the receiver matches by tag and source, as MPI does. C99.
+ * weft.h includes this file.
  *
  * Matching belongs to a worker. A message takes the oldest posted receive that it matches, and a receive the oldest
  * message. Messages sent on one endpoint are matched in the order of their sending, though they may complete in any.

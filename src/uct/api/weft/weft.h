@@ -1,4 +1,4 @@
-/* Weft's public API: active messages, put, get and atomics between processes. C99.
+/* Weft's public API: active messages, put, get and atomics between processes; and tagged messages, in tag.h. C99.
  *
  * A first message takes a context, a worker, a handler, the peer's address and a connect: see examples/hello.c.
  *
@@ -584,5 +584,8 @@ WEFT_API weft_status_t weft_worker_fence(weft_worker_t* worker, unsigned flags);
 #ifdef __cplusplus
 }
 #endif
+
+/* Last, as it builds on all of the above. */
+#include <weft/tag.h>
 
 #endif

@@ -3,7 +3,6 @@
 // Set-up throws weft::Error. Operations return their status, as back-pressure is no exception.
 #pragma once
 
-#include <weft/tag.h>
 #include <weft/weft.h>
 
 #include <array>
