@@ -65,6 +65,22 @@ weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* 
   return status;
 }
 
+weft_status_t weft_tag_send_short(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const void* data,
+                                  size_t length, unsigned flags) {
+  if (drops_next()) return WEFT_OK;
+  corrupt(data);
+  return REAL(weft_tag_send_short)(endpoint, envelope, data, length, flags);
+}
+
+weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const weft_iov_t* iov,
+                            size_t iov_count, unsigned flags, weft_completion_t* completion) {
+  if (iov_count != 0) { /* else it is a marker */
+    if (drops_next()) return WEFT_OK;
+    corrupt(iov->buffer);
+  }
+  return REAL(weft_tag_send)(endpoint, envelope, iov, iov_count, flags, completion);
+}
+
 weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
                              weft_rkey_t* rkey, unsigned flags) {
   if (drops_next()) return WEFT_OK;

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from commands import run
 
-TESTS = ["am_lat", "put_lat", "add_lat", "get", "fadd", "swap", "cswap", "am_bw", "put_bw", "get_bw", "add_mr"]
+TESTS = ["am_lat", "put_lat", "add_lat", "get", "fadd", "swap", "cswap", "am_bw", "put_bw", "get_bw", "add_mr",
+         "tag_lat", "tag_bw"]
 ENDLESS = "--duration 1000"
 
 

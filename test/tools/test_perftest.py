@@ -7,7 +7,7 @@ import re
 import pytest
 from perftest_rig import ENDLESS, TESTS, await_traffic, children, csv, finish, perftest, table  # noqa: F401
 
-STREAMS = ["put_bw", "get_bw", "am_bw"]
+STREAMS = ["put_bw", "get_bw", "am_bw", "tag_bw"]
 COLUMNS = "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr"
 BRIEF = "--duration 0.01"
 
@@ -41,11 +41,13 @@ def test_each_test_passes_in_loopback(perftest, test, transport):
 def test_a_sleeping_target_progresses_emulated_operations(perftest, test):
     hard = {"WEFT_EMULATE": "y", "WEFT_SPIN_TIME": "0", "WEFT_MAX_OUTSTANDING": "2"}
     (row,) = table(perftest(f"--pair -t {test} {BRIEF} -E sleep --verify", env=hard))
-    assert row["path"] == ("native" if test.startswith("am_") else "emulated")
+    assert row["path"] == ("native" if test.startswith(("am_", "tag_")) else "emulated")
 
 
-@pytest.mark.parametrize("test", [*STREAMS, "am_lat", "put_lat", "get"])
-@pytest.mark.parametrize("layout", ["short", "bcopy", "zcopy"])
+@pytest.mark.parametrize(("test", "layout"), [
+    (test, layout) for test in (*STREAMS, "am_lat", "put_lat", "get", "tag_lat")
+    for layout in ("short", "bcopy", "zcopy") if not (test.startswith("tag_") and layout == "bcopy")
+])
 def test_each_layout_carries_odd_sizes(perftest, test, layout):
     rows = table(perftest(f"--pair -t {test} -D {layout} -s 31:128 -n 300 -w 0 --verify"))
     assert [(row["bytes"], row["layout"]) for row in rows] == [(size, layout) for size in ("31", "62", "124")]
@@ -67,18 +69,25 @@ def test_ucx_transport_names_work_as_typed(perftest, test, name, memory, layout)
     assert [(row["layout"], row["path"]) for row in table(result)] == [(layout, "native")]
 
 
+@pytest.mark.parametrize("test", ["tag_lat", "tag_bw", "tag_bw -T 2 -M multi", "tag_bw -O 1"])
+@pytest.mark.parametrize("path", ["--pair -x shm", "--pair -x tcp", "-l -x self"])
+def test_tagged_messages_are_verified_through_every_protocol(perftest, test, path):
+    rows = table(perftest(f"{path} -t {test} -s 100:1M -n 70 -w 3 --verify", env={"WEFT_TAG_CMA_SIZE": "256k"}))
+    assert [int(row["bytes"]) for row in rows] == [100 << power for power in range(14)]
+
+
 def test_registered_memory_changes_to_zcopy_where_that_pays(perftest):
     rows = table(perftest("--pair -t put_bw --registered -s 4k:8k -n 9 -w 0"))
     assert [(row["layout"], row["path"]) for row in rows] == [("short", "emulated"), ("zcopy", "native")]
 
 
-@pytest.mark.parametrize("test", ["put_bw", "get_bw", "am_bw", "fadd"])
+@pytest.mark.parametrize("test", [*STREAMS, "fadd"])
 def test_32_threads_share_one_worker(perftest, test):
     (row,) = table(perftest(f"--pair -t {test} -T 32 -M multi --verify"))
     assert 0 < int(row["slowest_thread"]) <= int(row["fastest_thread"])
 
 
-@pytest.mark.parametrize("test", ["am_lat", "put_lat", "add_lat", "am_bw", "put_bw", "cswap"])
+@pytest.mark.parametrize("test", ["am_lat", "put_lat", "add_lat", "am_bw", "put_bw", "cswap", "tag_lat", "tag_bw"])
 @pytest.mark.parametrize("mode", ["single", "serialized", "multi"])
 @pytest.mark.parametrize("wait", ["poll", "sleep"])
 def test_threads_each_run_their_iterations(perftest, test, mode, wait):
@@ -192,7 +201,7 @@ def test_the_help_and_the_manual_name_every_test_and_the_same_flags(perftest, so
     ("-t put_bw -l", "only one of"),
     ("-t put_bw localhost", "only one of"),
     ("-t put_bw localhost 127.0.0.1", "more than one host"),
-    ("-t tag_lat", "no tag matching"),
+    ("-t tag_lat -D bcopy", "tag_lat has no bcopy layout"),
     ("-t '\x1b[2Jput'", '"?[2Jput" as the test (-t): expected am_lat, put_lat,'),
     ("", "name a test with -t"),
 ])
@@ -207,6 +216,7 @@ def test_senseless_flags_are_refused_with_the_cause(perftest, flags, cause):
     ("--pair -t put_bw -x shm -d nosuch0", {}, "nosuch0"),
     ("-l -t put_bw -x shm -d nosuch0", {}, "nosuch0"),
     ("--pair -t am_bw -D short -s 1:1M", {}, "as short over shm: the limit is"),
+    ("--pair -t tag_bw -D short -s 129", {}, "as short over shm: the limit is 128"),
     ("--pair -t put_bw -s 4G -T 128", {}, "a quarter of this machine's memory"),
     ("--pair -t put_bw -c 8191", {}, "cannot run on CPU 8191"),
     ("--pair -t put_bw -x cma", {"WEFT_EMULATE": "y"}, "-x cma cannot be honoured"),

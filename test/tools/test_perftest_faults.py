@@ -66,6 +66,7 @@ def test_messages_fill_their_window_and_no_more(perftest, probe, window):
     ("put_bw", 1, 0, 1), ("put_bw", 100, 99, 300), ("put_bw", 100, 17, 600), ("put_bw", 100_000, 99_999, 77),
     ("get_bw", 1, 0, 600), ("get_bw", 100, 50, 300), ("get", 8, 7, 1),
     ("am_bw", 100, 96, 1), ("am_lat", 9, 8, 20), ("put_lat", 100, 0, 20),
+    ("tag_bw", 100, 96, 1), ("tag_bw", 100_000, 99_999, 1), ("tag_lat", 9, 8, 20), ("tag_lat", 100_000, 5, 2),
 ])
 def test_one_corrupted_byte_fails_verification_by_its_offset(perftest, probe, test, size, byte, victim):
     fault = probe("corrupt", victim, byte)
@@ -86,6 +87,8 @@ def test_one_wrong_atomic_fails_verification(perftest, probe, test, width):
     ("-t am_bw", 1, "sent 600 messages of 8 bytes, but 599 arrived"),
     ("-t add_mr", 300, "after 600 atomic operations"),
     ("-t am_bw --verify", 1, "verification failed"),
+    ("-t tag_bw", 1, "sent 600 messages of 8 bytes, but 599 arrived"),
+    ("-t tag_bw --verify", 1, "verification failed"),
     *((f"-t {test} -s 1 --verify", victim, "verification failed")
       for test in ("put_bw", "get_bw") for victim in (1, 300)),
 ])
@@ -107,7 +110,7 @@ def leftovers():
 
 @pytest.mark.parametrize("flags", [
     *(f"-t {test} {path}" for test in TESTS for path in PATHS),
-    *(f"-t {test} {how}" for test in ("am_lat", "put_bw", "am_bw")
+    *(f"-t {test} {how}" for test in ("am_lat", "put_bw", "am_bw", "tag_bw")
       for how in ("-E sleep", "-T 4 -M single", "-T 4 -M serialized", "-T 4 -M multi --verify", "-w 999999999999")),
 ])
 def test_a_killed_server_ends_its_client_within_a_second(perftest, flags):

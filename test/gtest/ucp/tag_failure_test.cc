@@ -15,6 +15,7 @@ void expect_gone(weft_status_t status, Where where = {}) {
 }
 
 TEST_P(EveryTransport, ADeadPeerFailsTheReceivesThatNameItThoughNothingWasEverSent) {
+  expect_deaths();
   run_each(3, [](Side& side) {
     if (side.rank() != 0) side.barrier();
     if (side.rank() == 1) side.die();
@@ -43,6 +44,7 @@ TEST_P(EveryTransport, ADeadPeerFailsTheReceivesThatNameItThoughNothingWasEverSe
 }
 
 TEST_P(EveryTransport, AProbeLearnsThatThePeerItNamesIsDead) {
+  expect_deaths();
   run(
       [](Side& side) {
         const weft_tag_filter_t filter = exactly(1, side.connect());
@@ -63,6 +65,7 @@ TEST_P(EveryTransport, AProbeLearnsThatThePeerItNamesIsDead) {
 
 // The named endpoint fails while the messages are still in the link that the peer opened.
 TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIsGivenUp) {
+  expect_deaths();
   std::uint64_t count = 0;
   run(
       [&](Side& side) {
@@ -100,6 +103,7 @@ TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIs
 }
 
 TEST_P(EveryPathBetweenProcesses, ALongMessageWhoseSenderHasDiedFailsTheReceiveThatMatchesIt) {
+  expect_deaths();
   run(
       [](Side& side) {
         const Link link = side.connect();
@@ -125,6 +129,7 @@ TEST_P(EveryPathBetweenProcesses, ALongMessageWhoseSenderHasDiedFailsTheReceiveT
 }
 
 TEST_P(EveryPathBetweenProcesses, ADeadReceiverFailsTheSendsThatWaitForIt) {
+  expect_deaths();
   set(kDirectFrom);
   run(
       [](Side& side) {
