@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from mpis import PEERS, peer, peers
 
 
 def pytest_addoption(parser):
@@ -34,9 +35,20 @@ def build_directory(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if read_make_variables(build_directory(config))["SANITIZER"] != "no":
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("once")])
-        items[:] = [item for item in items if not item.get_closest_marker("once")]
+    is_sanitized = read_make_variables(build_directory(config))["SANITIZER"] != "no"
+
+    def is_left_out(item):
+        lacks_peer = any(peer(mark.args[0]) is None for mark in item.iter_markers("peer"))
+        return lacks_peer or (is_sanitized and item.get_closest_marker("once"))
+
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
+
+
+def pytest_terminal_summary(terminalreporter):
+    if missing := [name for name in PEERS if peer(name) is None]:
+        terminalreporter.write_line(f"Left out: the tests under {' and '.join(missing)}, as {peers()} lacks them. "
+                                    "bench/install-peers installs them there, with micromamba.")
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = argparse.ArgumentParser(
         prog="bench/run",
-        description="Compare Weft with UCX, and MPI over Weft with MPI over vader. Run it on an idle machine.",
+        description="Compare Weft with UCX, and each MPI over Weft with its own transports. Run it on an idle machine.",
         epilog="The exit status is 1 if a row failed, but not if it missed its target. See docs/performance.md.",
     )
     add = parser.add_argument
@@ -70,7 +70,7 @@ def parse_arguments() -> argparse.Namespace:
 def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
     """Builds what the rows need. Returns the programs that could not be built, which fail only their own rows."""
     needed = {run.program for row in rows for run in row.runs}
-    if not has_prefix and needed & {Program.WEFT, Program.MPI}:
+    if not has_prefix and needed & {Program.WEFT, Program.MPI, Program.MPICH}:
         build_weft(places)
     broken = {}
     for program in needed:

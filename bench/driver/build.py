@@ -64,6 +64,9 @@ def library_flags(program: Program, places: Places) -> list[str]:
     if program in (Program.UCX, Program.UCP):
         call([BENCH / "install-peers", places.peers])
         return installed_in(places.peers / "ompi5", "uct" if program is Program.UCX else "ucp", "ucs")
+    if program is Program.MPICH:
+        call([BENCH / "install-peers", places.peers])
+        return installed_in(places.peers / "mpich5", "mpi")
     if program is Program.MPI:
         mpicc = open_mpi_tool("mpicc")
         return call([mpicc, "--showme:compile"]).split() + call([mpicc, "--showme:link"]).split()
@@ -72,7 +75,8 @@ def library_flags(program: Program, places: Places) -> list[str]:
 
 def build_program(program: Program, places: Places) -> None:
     """Every program gets the same compiler and flags. It is built again only if those or its sources have changed."""
-    binary, source = places.binary(program), BENCH / f"{program.value}.cc"
+    binary = places.binary(program)
+    source = BENCH / f"{(Program.MPI if program is Program.MPICH else program).value}.cc"
     compiler = shlex.split(os.environ.get("CXX", "g++"))
     flags = ["-std=c++20", "-O3", "-g", "-pthread", *library_flags(program, places)]
     command = [*compiler, "-o", str(binary), str(source), *flags]

@@ -36,12 +36,15 @@ class Launcher:
         cpus = (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
         program = [str(self.places.binary(run.program)), *run.arguments.split()]
         environment = ["env", *run.environment.split()]
-        if run.program is not Program.MPI:
+        if run.program not in (Program.MPI, Program.MPICH):
             return [*environment, *program, f"cpu0={cpus[0]}", f"cpu1={cpus[1]}"]
         # The ranks are pinned behind mpirun's back, so it cannot tell when they share a core.
         first, second = (["-n", "1", "taskset", "-c", str(cpu), *program] for cpu in cpus)
         mpirun = [open_mpi_tool("mpirun"), "--bind-to", "none", *run.mpirun.split()]
-        finds_weft = [str(self.places.prefix / "bin" / "weft_run")] if "weft" in run.mpirun else []
+        if run.program is Program.MPICH:
+            mpirun = [str(self.places.peers / "mpich5" / "bin" / "mpiexec")]
+        uses_weft = "weft" in run.mpirun or "FI_PROVIDER=weft" in run.environment
+        finds_weft = [str(self.places.prefix / "bin" / "weft_run")] if uses_weft else []
         return [*environment, *finds_weft, *mpirun, *first, ":", *second]
 
     def measure(self, run: Run) -> float:

@@ -15,6 +15,7 @@ class Program(Enum):
     UCX = "ucx_bench"
     UCP = "ucp_bench"
     MPI = "mpi_bench"
+    MPICH = "mpich_bench"  # mpi_bench again, built with MPICH
     LIMITS = "limits"
 
 

@@ -152,6 +152,26 @@ MPI = [
 ]
 
 
+def mpich(arguments: str) -> tuple[Run, tuple[Run, ...]]:
+    """MPICH over Weft, and its three other ways between two ranks of one host."""
+
+    def over(label: str, netmod: str, no_local: int, provider: str) -> Run:
+        variables = f"MPIR_CVAR_CH4_NETMOD={netmod} MPIR_CVAR_NOLOCAL={no_local} FI_PROVIDER={provider}"
+        return Run(label, Program.MPICH, arguments, variables)
+
+    others = over("MPICH's shm", "ucx", 0, "shm"), over("UCX", "ucx", 1, "shm"), over("libfabric's shm", "ofi", 1, "shm")
+    return over("Weft", "ofi", 1, "weft"), others
+
+
+MPICH = [
+    Row("mpich/latency-8", NS, *mpich("latency"), ratio(1.0), MANY),
+    Row("mpich/latency-1k", NS, *mpich("latency size=1024"), ratio(1.0), MANY),
+    Row("mpich/rate-8", MILLION_PER_S, *mpich("rate"), ratio(1.0)),
+    Row("mpich/bandwidth-64k", GB_PER_S, *mpich(f"bandwidth size={SIZES['64k']}"), ratio(1.0)),
+    Row("mpich/bandwidth-1m", GB_PER_S, *mpich(f"bandwidth size={SIZES['1m']}"), ratio(1.0)),
+]
+
+
 def limit(label: str, arguments: str) -> Run:
     return Run(label, Program.LIMITS, arguments)
 
@@ -165,4 +185,4 @@ LIMITS = [
     Row("limit/tcp-latency-8", US, limit("polled recv", "tcp-latency")),
 ]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *LIMITS]
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *LIMITS]

@@ -1,9 +1,10 @@
-"""Open MPI on 4 ranks over two hosts. Ranks 0 and 1 are on host1, and ranks 2 and 3 on host2."""
+"""MPI over two hosts, by the BTL and through the provider. The first half of the ranks is on host1."""
 
 import re
 
 import pytest
 from btl_fixtures import btl, programs, sanitizer_variables  # noqa: F401
+from provider_fixtures import every_program, mpis, provided  # noqa: F401
 from rig import rig
 from test_applications import hpcc
 
@@ -57,3 +58,30 @@ def test_a_partition_ends_the_job_by_the_keepalive_timeout(two_hosts, state):
                      r"the peer's host has not answered for ([\d.]+) s \(WEFT_KEEPALIVE_TIMEOUT\)", job.output)
     assert lost
     assert KEEPALIVE <= float(lost[2]) < 2 * KEEPALIVE
+
+
+# ---- Through the provider
+
+def spread(launcher, ranks, options=""):
+    hosts = launcher.mpi.on_hosts(f"host1:{ranks // 2},host2:{ranks // 2}")
+    return launcher.using(enclosure=rig(options), transport="tcp", options=hosts, parameters={"oob_tcp_if_include": None})
+
+
+@mpis(sanitized=[])
+@every_program
+def test_a_compact_address_gives_shm_within_a_host_and_tcp_between(provided, program):
+    job = program.run(spread(provided, program.ranks))
+    assert max(job.counters("am_received", "tcp")) > 0
+    assert (max(job.counters("am_received", "shm")) > 0) == (program.ranks > 2)
+
+
+@mpis()
+def test_a_partition_ends_a_job_that_goes_through_the_provider(provided):
+    mpi = spread(provided, 2, "--networks 2").using({"WEFT_KEEPALIVE_TIMEOUT": f"{KEEPALIVE}s", "WEFT_NET_DEVICES": "eth1"})
+    if mpi.mpi.name == "ompi4":
+        mpi = mpi.using(parameters={"oob_tcp_if_include": "eth0"})
+    if mpi.mpi.name == "ompi5":
+        mpi = mpi.using(options=[*mpi.options, "--prtemca", "prte_if_include", "eth0"])
+    job = mpi.attempt(2, mpi.compile("cut_off"), "idle", "hosts cut host2 eth1")
+    assert job.status != 0
+    assert re.search(r"weft: lost a peer: .* over tcp/eth1 failed: the peer's host has not answered", job.output)

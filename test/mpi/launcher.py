@@ -10,7 +10,7 @@ from pathlib import Path
 from mpis import Mpich, OpenMpiBtl
 
 HERE = Path(__file__).resolve().parent
-TIME_LIMIT = 100  # seconds: below pytest's own, so that a job that hangs still shows its output
+TIME_LIMIT = 30  # seconds: below pytest's own, so that a job that hangs still shows its output
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Job:
             if carrier == (transport or self.transport):
                 totals[rank] += counters[name]
         return totals
+
+    def total(self, name):
+        """Over all ranks and transports."""
+        return sum(counters[name] for _, _, counters in self.reports)
 
     def least(self, name):
         return min(self.counters(name))

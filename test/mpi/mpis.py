@@ -48,9 +48,9 @@ class OpenMpiBtl:
             command += ["--mca", name, value] if value is not None else []
         return command
 
-    def on_two_hosts(self):
-        """More options, for a rig of contrib/hosts."""
-        return []
+    def on_hosts(self, hosts):
+        """More options, for a rig of contrib/hosts. `hosts` is a list such as "host1:2,host2:2"."""
+        return ["--host", hosts]
 
     def read(self, output):
         """The text that the ranks wrote, and (rank, transport, counters) for each interface that they report."""
@@ -83,8 +83,8 @@ class OpenMpi5(OpenMpi4):
     def command(self, ranks, parameters):
         return super().command(ranks, {"oob_tcp_if_include": None} | parameters)
 
-    def on_two_hosts(self):
-        return ["--host", "host1:2,host2:2", "--prtemca", "plm_ssh_agent", "hosts ssh"]
+    def on_hosts(self, hosts):
+        return ["--host", hosts, "--prtemca", "plm_ssh_agent", "hosts ssh"]
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class Mpich:
     def command(self, ranks, parameters):
         return [Path(self.compiler).with_name("mpiexec"), "-n", ranks, "-prepend-pattern", "<rank %r>"]
 
-    def on_two_hosts(self):
-        return ["-hosts", "host1:2,host2:2", "-launcher", "rsh", "-launcher-exec", Path(__file__).with_name("enter_host")]
+    def on_hosts(self, hosts):
+        return ["-hosts", hosts, "-launcher", "rsh", "-launcher-exec", Path(__file__).with_name("enter_host")]
 
     def read(self, output):
         return read_reports(output, r"<rank (\d+)>")

@@ -165,6 +165,7 @@ int main(int argc, char** argv) {
   const auto built = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../../.libs";
   setenv("FI_PROVIDER_PATH", built.c_str(), 1);
   setenv("FI_PROVIDER", "weft", 1);
+  std::printf("libfabric %u.%u\n", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }

@@ -1,0 +1,119 @@
+"""MPICH 5, Open MPI 5 and Open MPI 4 through the libfabric provider, on one host. Only weft_run tells them of Weft."""
+
+import re
+import shutil
+from glob import glob
+from pathlib import Path
+
+import pytest
+
+from mpis import OpenMpiBtl, peers
+from provider_fixtures import BY_BTL_OFI, Program, every_program, mpis, provided  # noqa: F401
+from test_applications import hpcc, netpipe
+
+
+@mpis()
+@every_program
+def test_the_program_passes_by_shared_memory(provided, program):
+    assert min(program.run(provided).counters("am_received", "shm")[1:]) > 0
+
+
+@mpis("mpich5")
+def test_a_target_that_computes_is_reached_with_a_progress_thread(provided):
+    """The provider's progress is manual, and of these MPIs only MPICH has a thread that makes it."""
+    job = provided.using({"MPIR_CVAR_ASYNC_PROGRESS": 1}).check(2, "absent_target")
+    assert job.counters("put_bytes")[0] > 1 << 20
+
+
+@mpis("mpich5")
+@pytest.mark.parametrize("program", [Program("epochs create", accesses=400), Program("atomics create", atomics=750)],
+                         ids=["epochs", "atomics"])
+def test_mpich_can_use_the_regions_that_rdma_devices_need(provided, program):
+    program.run(provided.using({f"MPIR_CVAR_CH4_OFI_ENABLE_MR_{mode}": 1 for mode in ("PROV_KEY", "ALLOCATED")}))
+
+
+@mpis("ompi4", sanitized=["ompi4"])
+@pytest.mark.parametrize("program", ["epochs create", "get_flood"])
+def test_open_mpi_4_puts_and_gets_by_btl_ofi(provided, program):
+    assert provided.using(parameters=BY_BTL_OFI).check(2, *program.split()).least("gets") >= 50
+
+
+@mpis()
+def test_a_bad_setting_is_named(provided):
+    job = provided.using({"WEFT_TLS": "sm,tpc"}).attempt(2, provided.compile("one_message"))
+    assert job.status != 0
+    assert re.search("weft: cannot start: .*WEFT_TLS.*tpc", job.output)
+
+
+# ---- The faults that weft_run steers Open MPI round are its own: libfabric's sockets provider meets them too.
+
+OVER_SOCKETS = {"btl_ofi_provider_include": "sockets", "mtl_ofi_provider_include": "sockets"}
+
+
+@mpis("ompi5")
+def test_open_mpi_5_takes_a_signed_minimum_as_unsigned_over_any_provider(provided):
+    job = provided.using(parameters=OVER_SOCKETS | {"osc_rdma_acc_use_amo": 1}).attempt(2, provided.compile("atomics"), "create")
+    assert "words->minimum is 0, not -1" in job.output
+    assert not job.reports
+
+
+@mpis("ompi4")
+def test_open_mpi_4_crashes_in_compare_and_swap_over_any_provider(provided):
+    job = provided.using(parameters=OVER_SOCKETS | BY_BTL_OFI).attempt(2, provided.compile("atomics"), "create")
+    assert "mca_btl_ofi_acswap" in job.output
+    assert not job.reports
+
+
+# ---- Debian's programs, which are built for Open MPI 4 or for MPICH 4
+
+@pytest.fixture
+def debian(provided):
+    """Each MPI keeps the ABI of its last major release, so its own library can stand in."""
+    library = {"ompi5": "libmpi.so.40", "mpich5": "libmpi.so.12"}.get(provided.mpi.name)
+    if library is None:
+        return provided
+    return provided.using({"LD_PRELOAD": peers() / provided.mpi.name / "lib" / library})
+
+
+@mpis("ompi4", "ompi5", sanitized=["ompi4"])
+def test_hpcc_succeeds(debian):
+    assert hpcc(debian).least("am_sent") > 1000
+
+
+@mpis("ompi4")
+@pytest.mark.parametrize("options", [[], ["-a", "-S"]], ids=["plain", "preposted-synchronous"])
+def test_netpipe_finds_messages_intact(debian, options):
+    assert netpipe(debian, "NPopenmpi", *options).least("am_received_bytes") > 5 << 20
+
+
+@mpis("ompi4", "ompi5")
+def test_mpi4py(debian):
+    job = debian.using(parameters=BY_BTL_OFI).check(2, "from_python.py")
+    for counter in ("am_sent", "puts", "gets"):
+        assert job.least(counter) > 0
+
+
+@mpis("ompi4", "mpich5", sanitized=[])
+@pytest.mark.parametrize("test, data", [("xdlu", "LU.dat"), ("xdllt", "LLT.dat"), ("xzqr", "QR.dat")])
+def test_scalapack_passes_its_residual_checks(debian, test, data):
+    [folder] = glob(f"/usr/lib/*/scalapack/{'mpich' if debian.mpi.name == 'mpich5' else 'openmpi'}-tests")
+    shutil.copy(Path(folder, data), debian.directory)
+    job = debian.run(4, Path(folder, test))
+    passed = re.findall(r"(\d+) tests completed and passed residual checks", job.output)
+    assert passed and "0" not in passed
+    assert set(re.findall(r"(\d+) tests completed and failed", job.output)) == {"0"}
+    assert job.least("am_received") > 100
+
+
+@mpis("ompi4")
+def test_lammps_gives_the_energies_that_it_gives_over_vader(debian):
+    def energies(launcher):
+        job = launcher.run(4, "lmp", "-in", "/usr/share/lammps/examples/melt/in.melt", "-log", "none")
+        return job, re.search(r"^\s*Step +Temp.*?\n(.*?)^Loop time", job.output, re.DOTALL | re.MULTILINE)[1].split()
+
+    over_vader, expected = energies(debian.using(mpi=OpenMpiBtl(debian.mpi.compiler), parameters={"btl": "self,vader"}))
+    over_weft, found = energies(debian)
+    assert len(expected) == 6 * 6  # six columns, at every 50th of 250 steps
+    assert found == expected
+    assert over_weft.least("am_received") > 1000
+    assert not over_vader.reports
