@@ -100,6 +100,16 @@ TEST_P(Waiting, ForACounterEndsAtEachThreadsThresholdOrAtAnError) {
   EXPECT_EQ(std::pair(fi_cntr_read(counter), fi_cntr_readerr(counter)), std::pair(3UL, 2UL));
 }
 
+TEST_P(Waiting, ForACounterEndsOnceAtAnErrorThatCameBeforeIt) {
+  open({.wait = FI_WAIT_UNSPEC, .counted = true});
+  fid_cntr* counter = a->counters[Node::kWrites].get();
+  constexpr fi_addr_t kNeverInserted = 7;
+  MUST(fi_write(a->ep, "x", 1, nullptr, kNeverInserted, 0, 1, nullptr));
+  EXPECT_EQ(fi_cntr_wait(counter, 1, 0), -FI_EAVAIL);
+  EXPECT_EQ(fi_cntr_wait(counter, 1, 0), -FI_ETIMEDOUT);
+  EXPECT_EQ(fi_cntr_readerr(counter), 1U);
+}
+
 TEST_P(Waiting, SeesWhatAnotherThreadStartsMeanwhile) {
   open({.threading = FI_THREAD_SAFE, .wait = FI_WAIT_FD});
   uint64_t word = 0;
@@ -154,7 +164,8 @@ TEST_P(Waiting, ThreadsSendReceiveRegisterAndReadTheQueueAtOnce) {
   };
   std::vector<std::future<void>> threads;
   for (uint64_t thread = 0; thread < kThreads; ++thread) {
-    for (const Node* node : {a.get(), b.get()}) threads.push_back(std::async(std::launch::async, work, std::cref(*node), thread));
+    for (const Node* node : {a.get(), b.get()})
+      threads.push_back(std::async(std::launch::async, work, std::cref(*node), thread));
   }
   for (auto& thread : threads) until([&] { return thread.wait_for(1ms) == std::future_status::ready; });
   for (auto& thread : threads) thread.get();

@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+from mpis import peers
 
 PATH_VARIABLE = "OMPI_MCA_mca_base_component_path"
 DEFAULT_PATH = "SYSTEM_DEFAULT:USER_DEFAULT"
@@ -20,6 +21,12 @@ def run(tree, *arguments, **variables):
 
 def component_path(tree, *before, **variables):
     return run(tree, *before, "printenv", PATH_VARIABLE, **variables).stdout.removesuffix("\n")
+
+
+def printed(tree, *arguments, **variables):
+    result = run(tree, "--print", *arguments, **variables)
+    assert (result.returncode, result.stderr) == (0, "")
+    return dict(re.findall(r"^export (\w+)='(.*)'$", result.stdout, re.MULTILINE))
 
 
 def copy_of(prefix, place):
@@ -40,10 +47,46 @@ def test_the_status_and_the_signal_are_the_commands_own(prefix):
     assert run(prefix, "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
 
 
-def test_it_changes_one_variable(prefix):
+@pytest.mark.parametrize("mpi", ["ompi4", "ompi4-ofi", "ompi5", "mpich"])
+def test_it_changes_only_what_it_prints(prefix, mpi):
     before = subprocess.check_output(["env", "-0"], env=os.environ, text=True)
-    changed = set(run(prefix, "env", "-0").stdout.split("\0")) ^ set(before.split("\0"))
-    assert changed == {f"{PATH_VARIABLE}={prefix.resolve()}/lib/openmpi:{DEFAULT_PATH}"}
+    changed = set(run(prefix, "--mpi", mpi, "env", "-0").stdout.split("\0")) ^ set(before.split("\0"))
+    assert changed == {f"{name}={value}" for name, value in printed(prefix, f"--mpi={mpi}").items()} != set()
+
+
+def test_open_mpi_4_gets_the_btl(prefix):
+    assert printed(prefix, "mpirun") == {PATH_VARIABLE: f"{prefix.resolve()}/lib/openmpi:{DEFAULT_PATH}",
+                                         "OMPI_MCA_pml": "ob1"}
+
+
+@pytest.mark.parametrize("options, own", [("--mca pml cm", {}), ("-mca mtl ofi", {}), ("", {"OMPI_MCA_pml": "cm"})])
+def test_open_mpi_4_gets_the_provider_if_the_user_asks_for_libfabric(prefix, options, own):
+    variables = printed(prefix, "mpirun", *options.split(), "./app", **own)
+    assert variables["FI_PROVIDER_PATH"] == f"{prefix.resolve()}/lib/libfabric"
+    assert variables["OMPI_MCA_mtl_ofi_provider_include"] == "weft"
+    assert "FI_PROVIDER" not in variables and PATH_VARIABLE not in variables
+
+
+@pytest.mark.parametrize("folder, mpi", [pytest.param("mpich5", "mpich", marks=pytest.mark.peer("mpich5")),
+                                         pytest.param("ompi5", "ompi5", marks=pytest.mark.peer("ompi5"))])
+def test_the_mpi_is_that_of_the_launcher_or_else_of_the_path(prefix, folder, mpi):
+    expected, programs = printed(prefix, "--mpi", mpi), peers() / folder / "bin"
+    assert printed(prefix, "time", programs / "mpiexec", "-n", "2", "./app") == expected
+    assert printed(prefix, "srun", "./app", PATH=str(programs)) == expected
+
+
+@pytest.mark.parametrize("mpi, options, own, left_alone", [
+    ("ompi4", "", {"OMPI_MCA_mtl": "psm2"}, "OMPI_MCA_pml"),
+    ("ompi5", "", {"OMPI_MCA_pml": "ucx"}, "OMPI_MCA_pml"),
+    ("ompi5", "", {"FI_PROVIDER": "tcp"}, "OMPI_MCA_mtl_ofi_provider_include"),
+    ("ompi5", "--mca btl_ofi_provider_exclude weft", {}, "OMPI_MCA_btl_ofi_provider_include"),
+    ("ompi5", "-x FI_PROVIDER=tcp", {}, "OMPI_MCA_mtl_ofi_provider_include"),
+    ("mpich", "", {"FI_PROVIDER": "tcp"}, "FI_PROVIDER"),
+    ("mpich", "-genv MPICH_NO_LOCAL 0", {}, "MPIR_CVAR_NOLOCAL"),
+])
+def test_the_users_choice_is_left_alone(prefix, mpi, options, own, left_alone):
+    assert left_alone in printed(prefix, "--mpi", mpi)
+    assert left_alone not in printed(prefix, "--mpi", mpi, "mpiexec", *options.split(), **own)
 
 
 @pytest.mark.parametrize("own, kept", [("/my/own:/missing", "/my/own:/missing"), ("", DEFAULT_PATH)])
@@ -77,7 +120,7 @@ def test_help_and_version(prefix):
     ([], 125, "no command given"),
     (["--"], 125, "no command given"),
     (["-n", "2", "./app"], 125, "unknown option '-n'"),
-    (["--print", "true"], 125, "--print runs no command"),
+    (["--mpi", "lam", "true"], 125, "--mpi takes mpich, ompi4, ompi4-ofi or ompi5, not 'lam'"),
     (["/dev/null"], 126, "cannot run '/dev/null': Permission denied"),
     (["mpirnu"], 127, "cannot run 'mpirnu': No such file"),
 ])
@@ -85,6 +128,12 @@ def test_a_bad_command_line_is_refused_by_name(prefix, arguments, status, messag
     result = run(prefix, *arguments, PATH="/usr/bin")
     assert (result.returncode, result.stdout) == (status, "")
     assert message in result.stderr
+
+
+def test_it_asks_for_the_mpi_where_nothing_tells(prefix, tmp_path):
+    result = run(prefix, "/bin/true", PATH=str(tmp_path))
+    assert result.returncode == 125
+    assert "give --mpi" in result.stderr
 
 
 def test_a_missing_plug_in_is_named(prefix, tmp_path):

@@ -30,6 +30,7 @@ uint64_t Counter::read(Kind kind) {
   std::unique_lock lock(domain->mutex);
   const bool found_work = progress();
   const uint64_t value = last_seen_[kind] = values_[kind];
+  if (kind == kErrors) errors_known_ = value;
   lock.unlock();
   after_poll(found_work);
   return value;
@@ -38,6 +39,7 @@ uint64_t Counter::read(Kind kind) {
 int Counter::add(Kind kind, uint64_t amount) {
   const std::lock_guard lock(domain->mutex);
   values_[kind] += amount;
+  if (kind == kErrors) errors_known_ += amount;
   notify();
   return 0;
 }
@@ -45,6 +47,7 @@ int Counter::add(Kind kind, uint64_t amount) {
 int Counter::set(Kind kind, uint64_t value) {
   const std::lock_guard lock(domain->mutex);
   values_[kind] = value;
+  if (kind == kErrors) errors_known_ = value;
   notify();
   return 0;
 }
@@ -53,12 +56,13 @@ int Counter::wait(uint64_t threshold, int timeout) {
   if (!can_wait()) return -FI_EINVAL;
   return guarded([&] {
     std::unique_lock lock(domain->mutex);
-    const uint64_t errors = values_[kErrors];
+    const uint64_t errors = errors_known_;
     lock.unlock();
     int result = -FI_ETIMEDOUT;
     wait_until(timeout, [&] {
       if (values_[kErrors] != errors) result = -FI_EAVAIL;
       if (values_[kSuccesses] >= threshold) result = 0;
+      if (result == -FI_EAVAIL) errors_known_ = values_[kErrors];
       return result != -FI_ETIMEDOUT;
     });
     return result;

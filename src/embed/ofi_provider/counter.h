@@ -27,6 +27,8 @@ class Counter : public Object<Counter, fid_cntr>, public Waitable {
  private:
   std::array<uint64_t, 2> values_{};
   std::array<uint64_t, 2> last_seen_{};
+  // What the application has read, set or been woken for. An operation can fail before the wait for it begins.
+  uint64_t errors_known_ = 0;
 };
 
 }  // namespace weft::ofi

@@ -1,4 +1,5 @@
 # weft_run. It only sets variables, so it needs no libweft.
 bin_PROGRAMS += weft_run
-weft_run_SOURCES = %D%/environment.cc %D%/environment.h %D%/launcher.cc %D%/launcher.h %D%/main.cc
+weft_run_SOURCES = %D%/choices.cc %D%/choices.h \
+  %D%/environment.cc %D%/environment.h %D%/launcher.cc %D%/launcher.h %D%/main.cc
 weft_run_CPPFLAGS = $(AM_CPPFLAGS) -DINSTALLED_BINDIR='"$(bindir)"' -DINSTALLED_LIBDIR='"$(libdir)"'

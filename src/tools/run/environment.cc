@@ -1,10 +1,14 @@
 // The environment variables through which an MPI finds Weft.
 #include "environment.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
+#include <string_view>
+
+#include "choices.h"
 
 namespace weft::run {
 namespace {
@@ -15,11 +19,6 @@ namespace fs = std::filesystem;
 fs::path library_directory() {
   const fs::path from_programs = fs::path(INSTALLED_LIBDIR).lexically_relative(INSTALLED_BINDIR);
   return (fs::read_symlink("/proc/self/exe").parent_path() / from_programs).lexically_normal();
-}
-
-std::string value_of(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 // A list with `entry` first. That is the safe place in a path: Open MPI stops at the first entry that does not exist.
@@ -42,64 +41,95 @@ std::string directory_of(const char* plug_in, const char* option) {
   return file.parent_path();
 }
 
-// Values that choose Weft. One that the user has set, under any of the names in `others` too, stays.
-struct Choice {
-  const char* name;
-  const char* value;
-  std::vector<const char*> others = {};
+// A value that chooses Weft. It is left out if the user has set the variable, or any of `others`.
+struct Default {
+  std::string name;
+  std::string value;
+  std::vector<std::string> others = {};
 };
 
-std::vector<Variable> through_provider(const std::vector<Choice>& choices) {
-  std::vector variables = {
-      put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':')};
-  const auto is_set = [](const char* name) { return !value_of(name).empty(); };
-  for (const auto& [name, value, others] : choices) {
-    if (!is_set(name) && std::ranges::none_of(others, is_set)) variables.push_back({name, value});
-  }
-  return variables;
+struct Plan {
+  std::vector<Variable> lists;  // which keep the user's entries
+  std::vector<Default> defaults;
+};
+
+Variable provider_path() {
+  return put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':');
 }
 
-// Messages go by mtl/ofi, and windows by osc/rdma over btl/ofi. mpirun passes only its own variables to other hosts,
-// and `forwarding` adds libfabric's in a way that leaves -x to the user.
-std::vector<Variable> open_mpi_through_provider(std::vector<Choice> choices, const Variable& forwarding) {
-  choices.push_back({"OMPI_MCA_pml", "cm"});
-  choices.push_back({"OMPI_MCA_mtl", "ofi"});
-  // btl/ofi takes every integer for unsigned, and in Open MPI 4 lacks most operations. This keeps accumulates off it.
-  choices.push_back({"OMPI_MCA_osc_rdma_acc_use_amo", "0"});
-  for (const auto& [name, exclusion] :
-       {std::pair{"OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_mtl_ofi_provider_exclude"},
-        {"OMPI_MCA_btl_ofi_provider_include", "OMPI_MCA_btl_ofi_provider_exclude"}}) {
-    choices.push_back({name,
-                       "weft",
-                       {exclusion, "OMPI_MCA_opal_common_ofi_provider_include",
-                        "OMPI_MCA_opal_common_ofi_provider_exclude", "FI_PROVIDER"}});
+// Open MPI's launcher passes only its own variables to other hosts. These two add Weft's settings and `names`, in ways
+// that leave -x to the user.
+void forward_in_open_mpi_4(Plan& plan, std::string names) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("WEFT_")) names.append(names.empty() ? "" : ";").append(text.substr(0, text.find('=')));
   }
-  choices.push_back({"OMPI_MCA_osc_rdma_btls", "ofi"});
-  std::vector<Variable> variables = through_provider(choices);
-  variables.push_back(forwarding);
-  return variables;
+  if (!names.empty()) plan.lists.push_back(put_first("OMPI_MCA_mca_base_env_list_internal", names, ';'));
+}
+
+void forward_in_open_mpi_5(Plan& plan, const std::string& names) {
+  plan.lists.push_back(put_first("PMIX_MCA_pmdl_ompi_include_envars", names + ",WEFT_*", ',', "OMPI_*,OPAL_*"));
+}
+
+// Where it has UCX or a fabric's own library, Open MPI would prefer that to any BTL.
+Plan for_btl() {
+  const std::string directory = directory_of("openmpi/mca_btl_weft.so", "--with-ompi");
+  return {{put_first("OMPI_MCA_mca_base_component_path", directory, ':', "SYSTEM_DEFAULT:USER_DEFAULT")},
+          {{"OMPI_MCA_pml", "ob1", {"OMPI_MCA_mtl"}}}};
+}
+
+Default provider_of(const std::string& framework) {
+  const std::string start = "OMPI_MCA_" + framework + "_ofi_provider_";
+  return {start + "include",
+          "weft",
+          {start + "exclude", "OMPI_MCA_opal_common_ofi_provider_include", "OMPI_MCA_opal_common_ofi_provider_exclude",
+           "FI_PROVIDER"}};
+}
+
+// Messages go by mtl/ofi, and windows by the components that `windows` names.
+Plan for_open_mpi(const char* windows) {
+  return {{provider_path()},
+          {{"OMPI_MCA_pml", "cm"},
+           {"OMPI_MCA_mtl", "ofi"},
+           provider_of("mtl"),
+           provider_of("btl"),
+           {"OMPI_MCA_osc", windows},
+           {"OMPI_MCA_osc_rdma_btls", "ofi"},
+           // btl/ofi takes every integer for unsigned, and in Open MPI 4 lacks most operations: no accumulate by it.
+           {"OMPI_MCA_osc_rdma_acc_use_amo", "0"}}};
+}
+
+// MPICH has no variable that names a provider, and of equals it takes the first, which is one of libfabric's own.
+Plan for_mpich() {
+  return {{provider_path()},
+          {{"FI_PROVIDER", "weft"},
+           {"MPIR_CVAR_CH4_NETMOD", "ofi", {"MPICH_CH4_NETMOD"}},
+           {"MPIR_CVAR_NOLOCAL", "1", {"MPIR_CVAR_NO_LOCAL", "MPICH_NOLOCAL", "MPICH_NO_LOCAL"}}}};
+}
+
+Plan plan_for(Mpi mpi) {
+  if (mpi == Mpi::kMpich) return for_mpich();
+  if (mpi == Mpi::kOpenMpi5) {
+    Plan plan = for_open_mpi("^ucx");
+    forward_in_open_mpi_5(plan, "FI_PROVIDER_PATH");
+    return plan;
+  }
+  // Open MPI 4's osc/rdma crashes over btl/ofi on a compare-and-swap, so there windows go as messages.
+  Plan plan = mpi == Mpi::kOpenMpi4 ? for_btl() : for_open_mpi("sm,pt2pt");
+  forward_in_open_mpi_4(plan, mpi == Mpi::kOpenMpi4 ? "" : "FI_PROVIDER_PATH");
+  return plan;
 }
 
 }  // namespace
 
-std::vector<Variable> variables(Mpi mpi) {
-  switch (mpi) {
-    case Mpi::kOpenMpi4:
-      return {put_first("OMPI_MCA_mca_base_component_path", directory_of("openmpi/mca_btl_weft.so", "--with-ompi"), ':',
-                        "SYSTEM_DEFAULT:USER_DEFAULT")};
-    case Mpi::kOpenMpi4Ofi:  // Its osc/rdma crashes over btl/ofi on a compare-and-swap, so windows go as messages.
-      return open_mpi_through_provider({{"OMPI_MCA_osc", "sm,pt2pt"}},
-                                       put_first("OMPI_MCA_mca_base_env_list_internal", "FI_PROVIDER_PATH", ';'));
-    case Mpi::kOpenMpi5:
-      return open_mpi_through_provider({{"OMPI_MCA_osc", "^ucx"}}, put_first("PMIX_MCA_pmdl_ompi_include_envars",
-                                                                             "FI_PROVIDER_PATH", ',', "OMPI_*,OPAL_*"));
-    case Mpi::kMpich:
-      break;
+std::vector<Variable> variables(Mpi mpi, char** command) {
+  Plan plan = plan_for(mpi);
+  std::vector<Variable> result = std::move(plan.lists);
+  const auto is_chosen = [&](const std::string& name) { return !choice_of(name, command).empty(); };
+  for (const auto& [name, value, others] : plan.defaults) {
+    if (!is_chosen(name) && std::ranges::none_of(others, is_chosen)) result.push_back({name, value});
   }
-  // MPICH has no variable that names a provider, and of equals it takes the first, which is one of libfabric's own.
-  return through_provider({{"FI_PROVIDER", "weft"},
-                           {"MPIR_CVAR_CH4_NETMOD", "ofi", {"MPICH_CH4_NETMOD"}},
-                           {"MPIR_CVAR_NOLOCAL", "1", {"MPIR_CVAR_NO_LOCAL", "MPICH_NOLOCAL", "MPICH_NO_LOCAL"}}});
+  return result;
 }
 
 }  // namespace weft::run

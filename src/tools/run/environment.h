@@ -13,7 +13,8 @@ struct Variable {
   std::string value;
 };
 
-// What to set, given this process's environment and the place of its executable. Throws if the plug-in is missing.
-std::vector<Variable> variables(Mpi mpi);
+// What to set for `command`, given this process's environment and the place of its executable. Throws if the plug-in is
+// missing.
+std::vector<Variable> variables(Mpi mpi, char** command);
 
 }  // namespace weft::run

@@ -10,6 +10,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "choices.h"
+
 namespace weft::run {
 namespace {
 
@@ -44,10 +46,19 @@ std::optional<Mpi> mpi_launched_by(const std::string& word) {
   return is_beside("orted") ? std::optional(Mpi::kOpenMpi4) : std::nullopt;
 }
 
+Mpi launcher_of(char** command) {
+  for (; *command != nullptr; ++command) {
+    if (const std::optional<Mpi> mpi = mpi_launched_by(*command)) return *mpi;
+  }
+  if (const std::optional<Mpi> mpi = mpi_launched_by("mpiexec")) return *mpi;
+  throw std::runtime_error(std::string("cannot tell the MPI from the command or from PATH: give --mpi with ") +
+                           kChoices);
+}
+
 }  // namespace
 
 Mpi mpi_named(std::string_view name) {
-  if (name == "launcher.h") return Mpi::kMpich;
+  if (name == "mpich") return Mpi::kMpich;
   if (name == "ompi4") return Mpi::kOpenMpi4;
   if (name == "ompi4-ofi") return Mpi::kOpenMpi4Ofi;
   if (name == "ompi5") return Mpi::kOpenMpi5;
@@ -55,12 +66,9 @@ Mpi mpi_named(std::string_view name) {
 }
 
 Mpi mpi_of(char** command) {
-  for (; *command != nullptr; ++command) {
-    if (const std::optional<Mpi> mpi = mpi_launched_by(*command)) return *mpi;
-  }
-  if (const std::optional<Mpi> mpi = mpi_launched_by("mpiexec")) return *mpi;
-  throw std::runtime_error(std::string("cannot tell the MPI from the command or from PATH: give --mpi with ") +
-                           kChoices);
+  const Mpi mpi = launcher_of(command);
+  const bool wants_mtl = choice_of("OMPI_MCA_pml", command) == "cm" || choice_of("OMPI_MCA_mtl", command) == "ofi";
+  return mpi == Mpi::kOpenMpi4 && wants_mtl ? Mpi::kOpenMpi4Ofi : mpi;
 }
 
 }  // namespace weft::run

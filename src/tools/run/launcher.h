@@ -11,6 +11,7 @@ enum class Mpi { kOpenMpi4, kOpenMpi4Ofi, kOpenMpi5, kMpich };
 Mpi mpi_named(std::string_view name);
 
 // That of the first word that is a launcher, or else of the mpiexec in PATH. Throws if neither tells.
+// Open MPI 4 gets the BTL, unless the user asks for pml/cm or mtl/ofi.
 Mpi mpi_of(char** command);
 
 }  // namespace weft::run

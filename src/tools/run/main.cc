@@ -22,7 +22,7 @@ constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 
 constexpr const char* kUsage = R"(usage: weft_run [--mpi NAME] [--] COMMAND [ARGUMENT...]
-       weft_run [--mpi NAME] --print
+       weft_run [--mpi NAME] --print [COMMAND [ARGUMENT...]]
 
 Runs COMMAND, unchanged, with the variables set that make its MPI use Weft. For example:
   weft_run mpiexec -n 4 ./app
@@ -33,7 +33,7 @@ Variables that you have set stay as they are. WEFT_REPORT=yes shows what Weft ca
                   ompi4      Open MPI 4, through the BTL
                   ompi4-ofi  Open MPI 4, through libfabric
                   The default is the MPI of the launcher in COMMAND, or else of the mpiexec in PATH.
-  -p, --print     print the variables that it would set, as shell commands
+  -p, --print     print the variables that it would set, as shell commands, and run nothing
   -h, --help      print this help
   -v, --version   print the version
 )";
@@ -44,16 +44,16 @@ std::string quoted(std::string_view text) {
   return result + "'";
 }
 
-int print_variables(weft::run::Mpi mpi) {
-  for (const auto& [name, value] : weft::run::variables(mpi)) {
+int print_variables(const std::vector<weft::run::Variable>& variables) {
+  for (const auto& [name, value] : variables) {
     std::printf("export %s=%s\n", name.c_str(), quoted(value).c_str());
   }
   return EXIT_SUCCESS;
 }
 
 // The command takes over this process, so signals and the exit status need no relay.
-int execute(weft::run::Mpi mpi, char** command) {
-  for (const auto& [name, value] : weft::run::variables(mpi)) {
+int execute(const std::vector<weft::run::Variable>& variables, char** command) {
+  for (const auto& [name, value] : variables) {
     if (setenv(name.c_str(), value.c_str(), 1) != 0) throw std::system_error(errno, std::generic_category(), name);
   }
   execvp(command[0], command);
@@ -91,9 +91,9 @@ int run(char** arguments) {
       return refuse("unknown option " + quoted(option) + ": the launcher's options go after its name");
     }
   }
-  if (prints != (*arguments == nullptr)) return refuse(prints ? "--print runs no command" : "no command given");
-  if (!mpi) mpi = weft::run::mpi_of(arguments);
-  return prints ? print_variables(*mpi) : execute(*mpi, arguments);
+  if (!prints && *arguments == nullptr) return refuse("no command given");
+  const auto variables = weft::run::variables(mpi ? *mpi : weft::run::mpi_of(arguments), arguments);
+  return prints ? print_variables(variables) : execute(variables, arguments);
 }
 
 }  // namespace
