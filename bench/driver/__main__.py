@@ -6,14 +6,15 @@ import os
 import re
 import shlex
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import report
 from build import SOURCE, Places, build_program, build_weft
-from launch import ISOLATE, Launcher, choose_cpus
+from launch import ISOLATE, Launcher, choose_cpus, running_guest
 from model import BenchError, Program, Row, Run
 from rounds import measure_row
-from rows import ROWS
+from rows import ON_A_CARD, ROWS
 
 
 def positive(text: str) -> int:
@@ -35,6 +36,12 @@ def installed_weft(text: str) -> Path:
     if not Path(text, "lib", "libweft.so").exists():
         raise argparse.ArgumentTypeError(f'Weft is not installed in "{text}": it has no lib/libweft.so')
     return Path(text)
+
+
+def rdma_port(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+:\d+", text):
+        raise argparse.ArgumentTypeError(f'expected a device and a port, such as mlx5_0:1, not "{text}"')
+    return text
 
 
 def matching_rows(pattern: str) -> list[Row]:
@@ -62,18 +69,24 @@ def parse_arguments() -> argparse.Namespace:
     add("--peers", metavar="DIR", type=Path, default=cache / "weft" / "peers", help="default: %(default)s")
     add("--work", metavar="DIR", type=Path, default=SOURCE / "build-bench", help="for builds (default: %(default)s)")
     add("--cpus", metavar="A,B", type=cpu_pair, help="default: the first two cores")
+    add("--card", metavar="PORT", type=rdma_port, help="only the rows of rc, on this port and not in the guest")
     add("--verbose", "-v", action="store_true", help="print every sample, of the slower baselines too")
     add("--commands", action="store_true", help="build, then print each run's command instead of measuring")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.card:
+        arguments.only = [row for row in arguments.only if row in ON_A_CARD]
+        if not arguments.only:
+            parser.error(f"--card measures only {', '.join(row.name for row in ON_A_CARD)}")
+    return arguments
 
 
 def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
     """Builds what the rows need. Returns the programs that could not be built, which fail only their own rows."""
     needed = {run.program for row in rows for run in row.runs}
-    if not has_prefix and needed & {Program.WEFT, Program.MPI, Program.MPICH}:
+    if not has_prefix and needed & {Program.WEFT, Program.MPI, Program.MPICH, Program.VERBS}:
         build_weft(places)
     broken = {}
-    for program in needed:
+    for program in needed - {Program.VERBS}:
         try:
             build_program(program, places)
         except BenchError as error:
@@ -91,7 +104,7 @@ def print_commands(rows: list[Row], launcher: Launcher) -> None:
 def compare(arguments: argparse.Namespace) -> int:
     work = arguments.work.resolve()
     places = Places(work, (arguments.prefix or work / "stage").resolve(), arguments.peers.resolve())
-    launcher = Launcher(places, arguments.cpus or choose_cpus())
+    launcher = Launcher(places, arguments.cpus or choose_cpus(), arguments.card)
     if arguments.json:
         arguments.json.touch()  # Fail now, not after the measuring.
     broken = build_all(arguments.only, places, arguments.prefix is not None)
@@ -108,7 +121,8 @@ def compare(arguments: argparse.Namespace) -> int:
     print("; ".join(f"{name}: {value}" for name, value in machine.items()), report.HEADING.rstrip(), sep="\n")
     results = []
     for row in arguments.only:
-        results.append(measure_row(row, arguments.rounds or row.rounds, measure))
+        with running_guest() if row.subject.program is Program.VERBS and not arguments.card else nullcontext():
+            results.append(measure_row(row, arguments.rounds or row.rounds, measure))
         print(report.format_result(results[-1], arguments.verbose), flush=True)
         if arguments.json:
             document = {"machine": machine, "rows": [report.as_json(result) for result in results]}

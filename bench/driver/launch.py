@@ -4,14 +4,18 @@ import math
 import os
 import re
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from build import SOURCE, Places, open_mpi_tool
+from build import BENCH, SOURCE, Places, open_mpi_tool
 from model import BenchError, Program, Run
 
 ISOLATE = SOURCE / "test" / "isolate"
+GUEST = SOURCE / "contrib" / "guest"
 TIME_LIMIT = 20.0  # Seconds.
+VERBS_TIME_LIMIT = 90.0
 
 
 def choose_cpus() -> tuple[int, int]:
@@ -31,8 +35,19 @@ def choose_cpus() -> tuple[int, int]:
 class Launcher:
     places: Places
     cpus: tuple[int, int]
+    card: str | None = None  # The port for the rows of verbs, which otherwise use the guest.
+
+    def verbs_command(self, run: Run) -> list[str]:
+        env = ["env", f"PATH={self.places.prefix / 'bin'}:{os.environ['PATH']}"]
+        script = str(BENCH / run.program.value)
+        if self.card:
+            return ["--keep-network", *env, script, self.card, f"{self.cpus[0]},{self.cpus[1]}", *run.arguments.split()]
+        return [*env, str(GUEST), script, "rxe0:1", "0,1", *run.arguments.split()]
 
     def command(self, run: Run) -> list[str]:
+        """The arguments of test/isolate."""
+        if run.program is Program.VERBS:
+            return self.verbs_command(run)
         cpus = (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
         program = [str(self.places.binary(run.program)), *run.arguments.split()]
         environment = ["env", *run.environment.split()]
@@ -48,7 +63,19 @@ class Launcher:
         return [*environment, *finds_weft, *mpirun, *first, ":", *second]
 
     def measure(self, run: Run) -> float:
-        return read_figure(run_isolated(self.command(run)))
+        time_limit = VERBS_TIME_LIMIT if run.program is Program.VERBS else TIME_LIMIT
+        return read_figure(run_isolated(self.command(run), time_limit))
+
+
+@contextmanager
+def running_guest() -> Iterator[None]:
+    """Spares each run a boot of its own."""
+    command = [str(GUEST), "--serve", "sh", "-c", 'echo "$RUNNING_GUEST"; cat']
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as keeper:
+        assert keeper.stdout
+        os.environ["RUNNING_GUEST"] = keeper.stdout.readline().strip()
+        yield
+        del os.environ["RUNNING_GUEST"]
 
 
 def run_isolated(command: list[str], time_limit: float = TIME_LIMIT) -> str:

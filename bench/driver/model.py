@@ -17,6 +17,7 @@ class Program(Enum):
     MPI = "mpi_bench"
     MPICH = "mpich_bench"  # mpi_bench again, built with MPICH
     LIMITS = "limits"
+    VERBS = "verbs_bench"  # A script.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ KB = Unit("kB", 1e3, False)
 PERCENT = Unit("%", 0.01, False)
 MILLION_PER_S = Unit("M/s", 1e6, True)
 GB_PER_S = Unit("GB/s", 1e9, True)
+MB_PER_S = Unit("MB/s", 1e6, True)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Every comparison, as data. docs/performance.md says what each one measures."""
 
-from model import GB_PER_S, KB, MILLION_PER_S, MS, NS, PERCENT, US, Program, Row, Run, Target, figure, ratio
+from model import GB_PER_S, KB, MB_PER_S, MILLION_PER_S, MS, NS, PERCENT, US, Program, Row, Run, Target, figure, ratio
 
 SIZES = {"8": 8, "1k": 1 << 10, "64k": 64 << 10, "1m": 1 << 20}
 MANY = 21  # Rounds for latency, which depends on the cache lines that each pair of processes happens to get.
@@ -185,4 +185,19 @@ LIMITS = [
     Row("limit/tcp-latency-8", US, limit("polled recv", "tcp-latency")),
 ]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *LIMITS]
+
+def over_rc(operation: str, size: str, peer: str) -> Row:
+    def run(label: str, tool: str) -> Run:
+        return Run(label, Program.VERBS, f"{tool} {operation} {SIZES[size]}")
+
+    return Row(f"verbs/{operation}-{size}", MB_PER_S, run("Weft", "weft"), (run(peer, "perftest"),), ratio(0.9), 5)
+
+
+def over_ud(loss: int) -> Run:
+    return Run(f"{loss}% loss", Program.VERBS, f"loss {loss} {SIZES['64k']}")
+
+
+ON_A_CARD = [over_rc("put", "64k", "ib_write_bw"), over_rc("get", "64k", "ib_read_bw")]
+VERBS = [*ON_A_CARD, Row("verbs/ud-loss", MB_PER_S, over_ud(1), (over_ud(0),), ratio(0.5), 5)]
+
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *LIMITS, *VERBS]
