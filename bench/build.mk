@@ -1,10 +1,14 @@
-# bench/run compiles its own copies of these, and ucx_bench, all with the same flags. Here they only meet the warnings.
-check_PROGRAMS += bench/limits bench/weft_bench
+# bench/run compiles its own copies of these, and their counterparts over UCX. Here they only meet the warnings.
+check_PROGRAMS += bench/limits bench/weft_bench bench/weft_cache_bench
 
 bench_limits_SOURCES = bench/limits.cc
 
 bench_weft_bench_SOURCES = bench/weft_bench.cc
 bench_weft_bench_LDADD = libweft.la
+
+bench_weft_cache_bench_SOURCES = bench/weft_cache_bench.cc
+bench_weft_cache_bench_CPPFLAGS = $(INTERNAL_CPPFLAGS)
+bench_weft_cache_bench_LDADD = libweft_parts.la
 
 if HAVE_OMPI
 check_PROGRAMS += bench/mpi_bench

@@ -52,6 +52,13 @@ def build_weft(places: Places) -> None:
     call([SOURCE / "contrib" / "build", places.work, "--without-gtest"])
 
 
+def cache_sources() -> list[Path]:
+    """The registration cache and the services that it uses. They are built with the library's own optimisation."""
+    patterns = "memory/address_space memory/mapping* memory/registration_* sync/biased_lock sync/fence sync/futex"
+    patterns += " sys/descriptor sys/fork sys/log sys/service_thread sys/status sys/text"
+    return [path for pattern in patterns.split() for path in sorted((SOURCE / "src" / "ucs").glob(f"{pattern}.cc"))]
+
+
 def library_flags(program: Program, places: Places) -> list[str]:
     """Libraries go by their full paths, as -L would also bring in the peers' copy of the C++ runtime."""
 
@@ -61,9 +68,13 @@ def library_flags(program: Program, places: Places) -> list[str]:
 
     if program is Program.WEFT:
         return installed_in(places.prefix, "weft")
-    if program in (Program.UCX, Program.UCP):
+    if program is Program.WEFT_CACHE:
+        (places.work / "cache").mkdir(parents=True, exist_ok=True)
+        (places.work / "cache" / "config.h").write_text("#define WEFT_DEBUG_BUILD 0\n")
+        return ["-O2", "-fno-tree-slp-vectorize", f"-I{SOURCE / 'src'}", f"-I{places.work / 'cache'}", *map(str, cache_sources()), "-ldl"]
+    if program in (Program.UCX, Program.UCP, Program.UCX_CACHE):
         call([BENCH / "install-peers", places.peers])
-        return installed_in(places.peers / "ompi5", "uct" if program is Program.UCX else "ucp", "ucs")
+        return installed_in(places.peers / "ompi5", "ucp" if program is Program.UCP else "uct", "ucs")
     if program is Program.MPICH:
         call([BENCH / "install-peers", places.peers])
         return installed_in(places.peers / "mpich5", "mpi")
@@ -84,6 +95,8 @@ def build_program(program: Program, places: Places) -> None:
     inputs = [source, *BENCH.glob("*/*.h")]
     if program is Program.WEFT:
         inputs += (places.prefix / "include" / "weft").iterdir()
+    if program is Program.WEFT_CACHE:
+        inputs += [*cache_sources(), *(SOURCE / "src" / "ucs").glob("*/*.h")]
     digest = hashlib.sha256(repr(command).encode() + b"".join(path.read_bytes() for path in sorted(inputs))).hexdigest()
     stamp = binary.with_suffix(".digest")
     if binary.exists() and stamp.exists() and stamp.read_text() == digest:

@@ -18,6 +18,8 @@ class Program(Enum):
     MPICH = "mpich_bench"  # mpi_bench again, built with MPICH
     LIMITS = "limits"
     VERBS = "verbs_bench"  # A script.
+    WEFT_CACHE = "weft_cache_bench"
+    UCX_CACHE = "ucx_cache_bench"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Every comparison, as data. docs/performance.md says what each one measures."""
 
+import math
+
 from model import GB_PER_S, KB, MB_PER_S, MILLION_PER_S, MS, NS, PERCENT, US, Program, Row, Run, Target, figure, ratio
 
 SIZES = {"8": 8, "1k": 1 << 10, "64k": 64 << 10, "1m": 1 << 20}
@@ -172,6 +174,34 @@ MPICH = [
 ]
 
 
+def cache_hits(test: str, regions: int, label: str = "Weft") -> Run:
+    return Run(label, Program.WEFT_CACHE, f"{test} size=8192 count={regions}")
+
+
+def cache_against_ucx(name: str, test: str, regions: int) -> Row:
+    ours = cache_hits(test, regions)
+    modes = [Run(f"UCX {mode}", Program.UCX_CACHE, f"{ours.arguments} mode={mode}") for mode in ("single", "multi")]
+    return Row(name, NS, ours, tuple(modes), ratio(0.5))
+
+
+def cache_growth(name: str, test: str, in_use: int) -> Row:
+    """The target is the ratio of the logarithms."""
+    alone = cache_hits(test, in_use, f"{in_use:,}")
+    return Row(name, NS, cache_hits(test, 100_000, "100,000"), (alone,), ratio(round(math.log(100_000, in_use), 2)))
+
+
+CACHE = [
+    cache_against_ucx("cache/hit-1", "hit", 1),
+    cache_against_ucx("cache/hit-1k", "hit", 1000),
+    cache_against_ucx("cache/hit-100k", "hit", 100_000),
+    cache_against_ucx("cache/inner-1k", "inner-hit", 1000),
+    cache_against_ucx("cache/threads-heap", "heap-hit threads=2", 1),
+    cache_against_ucx("cache/threads-mapped", "hit threads=2", 1),
+    cache_growth("cache/growth-100", "few-hit", 100),
+    cache_growth("cache/growth-1k", "hot-hit", 1000),
+]
+
+
 def limit(label: str, arguments: str) -> Run:
     return Run(label, Program.LIMITS, arguments)
 
@@ -200,4 +230,4 @@ def over_ud(loss: int) -> Run:
 ON_A_CARD = [over_rc("put", "64k", "ib_write_bw"), over_rc("get", "64k", "ib_read_bw")]
 VERBS = [*ON_A_CARD, Row("verbs/ud-loss", MB_PER_S, over_ud(1), (over_ud(0),), ratio(0.5), 5)]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *LIMITS, *VERBS]
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *CACHE, *VERBS, *LIMITS]

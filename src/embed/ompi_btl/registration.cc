@@ -38,6 +38,13 @@ bool is_better_sent(mca_btl_base_endpoint_t* endpoint, std::size_t size, std::ui
          Peer::from(endpoint).path().is_shm;
 }
 
+// A message's buffer is likely to come again, so a device's registration of it is cached. A window is registered once,
+// for any peer, and is not: its bounds are then exact, and its key ends with it. Shared memory needs no device at all.
+std::uint32_t memory_flags_for(mca_btl_base_endpoint_t* endpoint) {
+  if (endpoint == MCA_BTL_ENDPOINT_ANY) return 0;
+  return Peer::from(endpoint).path().is_shm ? WEFT_MEMORY_UNPINNED : WEFT_MEMORY_CACHED;
+}
+
 // Each rank counts on from its worker's id, which is random.
 std::uint64_t first_id() {
   auto attr = sized<weft_worker_attr_t>();
@@ -72,6 +79,7 @@ Handle* register_memory(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* 
   if (registration == nullptr) return nullptr;
   auto params = sized<weft_memory_params_t>();
   params.access = access_for(flags);
+  params.flags = memory_flags_for(endpoint);
   std::size_t key_length = registration->packed_key.size();
   registration->memory = nullptr;
   if (weft_memory_register(context, base, size, &params, &registration->memory) == WEFT_OK &&

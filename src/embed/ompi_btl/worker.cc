@@ -68,6 +68,13 @@ void print_counters() {
                  count.am_received, count.am_received_bytes, count.puts, count.put_bytes, count.gets, count.get_bytes,
                  count.atomics, count.emulated, count.no_resource, count.pending);
   }
+  auto cache = sized<weft_cache_attr_t>();
+  if (weft_context_query_cache(context, &cache) != WEFT_OK) return;
+  std::fprintf(stderr,
+               "weft: cache rank=%" PRIu32 " hits=%" PRIu64 " misses=%" PRIu64 " evictions=%" PRIu64
+               " invalidations=%" PRIu64 " entries=%" PRIu64 " bytes=%" PRIu64 "\n",
+               OPAL_PROC_MY_NAME.vpid, cache.hits, cache.misses, cache.evictions, cache.invalidations, cache.entries,
+               cache.bytes);
 }
 
 void dump(mca_btl_base_module_t* /*module*/, mca_btl_base_endpoint_t* /*endpoint*/, int /*verbose*/) {

@@ -38,6 +38,7 @@ test_gtest_conformance_SOURCES = \
   test/gtest/uct/access_test.cc \
   test/gtest/uct/atomic_test.cc \
   test/gtest/uct/bad_input_test.cc \
+  test/gtest/uct/cache_test.cc \
   test/gtest/uct/close_test.cc \
   test/gtest/uct/container_test.cc \
   test/gtest/uct/crowd_test.cc \
