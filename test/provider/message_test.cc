@@ -8,7 +8,8 @@ class Messages : public Pair {
  protected:
   void send(const Bytes& data, uint64_t tag, uint64_t flags = FI_COMPLETION) {
     const iovec piece = {const_cast<unsigned char*>(data.data()), data.size()};
-    const fi_msg_tagged message = {.msg_iov = &piece, .iov_count = 1, .tag = tag, .context = context(tag), .data = ~tag};
+    const fi_msg_tagged message = {
+        .msg_iov = &piece, .iov_count = 1, .tag = tag, .context = context(tag), .data = ~tag};
     post([&] { return fi_tsendmsg(a->ep, &message, flags); });
   }
   void receive(Bytes& buffer, uint64_t tag, uint64_t ignore = 0, fi_addr_t source = FI_ADDR_UNSPEC) {
@@ -16,7 +17,8 @@ class Messages : public Pair {
   }
   ssize_t probe(uint64_t tag, uint64_t flags, void* owner, Bytes* buffer = nullptr) {
     const iovec piece = buffer != nullptr ? iovec{buffer->data(), buffer->size()} : iovec{};
-    const fi_msg_tagged message = {.msg_iov = &piece, .iov_count = 1, .addr = FI_ADDR_UNSPEC, .tag = tag, .context = owner};
+    const fi_msg_tagged message = {
+        .msg_iov = &piece, .iov_count = 1, .addr = FI_ADDR_UNSPEC, .tag = tag, .context = owner};
     return fi_trecvmsg(b->ep, &message, flags | FI_COMPLETION);
   }
   void receive_many(Bytes& buffer, size_t min_room) {
@@ -39,8 +41,9 @@ TEST_P(Messages, OfEverySizeArriveWholeWithTheirEntries) {
     receive(buffer, tag);
     send(data, tag, FI_REMOTE_CQ_DATA);
     const Entry received = next_good(*b);
-    EXPECT_EQ(std::tuple(received.op_context, received.flags, received.len, received.tag, received.data, received.source),
-              std::tuple(&buffer, FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA, size, tag, ~tag, 0));
+    EXPECT_EQ(
+        std::tuple(received.op_context, received.flags, received.len, received.tag, received.data, received.source),
+        std::tuple(&buffer, FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA, size, tag, ~tag, 0));
     buffer.pop_back();
     EXPECT_TRUE(buffer == data) << size;
     const Entry sent = next_good(*a);
@@ -275,7 +278,8 @@ TEST_P(Messages, ReleaseAMultiReceiveBufferWhenOneIsTruncatedOrItIsCanceled) {
   for (Bytes& buffer : buffers) receive_many(buffer, 1);
   const auto expect_release = [&](int error, Bytes& buffer) {
     const Entry entry = next(*b);
-    EXPECT_EQ(std::tuple(entry.err, entry.op_context, entry.flags & FI_MULTI_RECV), std::tuple(error, &buffer, FI_MULTI_RECV));
+    EXPECT_EQ(std::tuple(entry.err, entry.op_context, entry.flags & FI_MULTI_RECV),
+              std::tuple(error, &buffer, FI_MULTI_RECV));
   };
   inject(Bytes(101));
   expect_release(FI_ETRUNC, buffers[0]);

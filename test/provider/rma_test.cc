@@ -29,7 +29,8 @@ TEST_P(Rma, WritesAndReadsEverySizeInEachMemoryMode) {
     for (const size_t size : {size_t{0}, size_t{8}, size_t{5000}, size_t{100000}, kLong}) {
       const Bytes data = pattern(size, 3);
       const Entry written = write(data, start + 1, key);
-      EXPECT_EQ(std::tuple(written.err, written.flags, written.op_context), std::tuple(0, FI_RMA | FI_WRITE, context(1)));
+      EXPECT_EQ(std::tuple(written.err, written.flags, written.op_context),
+                std::tuple(0, FI_RMA | FI_WRITE, context(1)));
       EXPECT_TRUE(std::equal(data.begin(), data.end(), &memory[1])) << size;
       EXPECT_EQ(memory[0] + memory[size + 1], 0);
       Bytes buffer(size);
@@ -79,7 +80,8 @@ TEST_P(Rma, CountsAnInjectedWriteOnlyOnceItHasLanded) {
     post([&] { return fi_inject_write(a->ep, buffer.data(), length_of(index), 0, index * size, 1); });
   }
   until([&] { return fi_cntr_read(a->counters[Node::kWrites].get()) == kCount; });
-  for (size_t index = 0; index < kCount; ++index) ASSERT_EQ(memory[index * size + length_of(index) - 1], uint8_t(index | 1));
+  for (size_t index = 0; index < kCount; ++index)
+    ASSERT_EQ(memory[index * size + length_of(index) - 1], uint8_t(index | 1));
   EXPECT_TRUE(stays_quiet(*a));
 }
 
@@ -170,7 +172,8 @@ TEST_P(Rma, OverTheWholeAddressSpaceRefusesHolesAndProtectedPages) {
   Bytes memory(8);
   void* page = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const uint64_t one = 1;
-  for (const auto& [place, error] : {std::pair<void*, int>{context(4096), FI_EACCES}, {page, FI_EACCES}, {memory.data(), 0}}) {
+  for (const auto& [place, error] :
+       {std::pair<void*, int>{context(4096), FI_EACCES}, {page, FI_EACCES}, {memory.data(), 0}}) {
     const auto address = reinterpret_cast<uintptr_t>(place);
     EXPECT_EQ(write(Bytes(8), address, 1).err, error);
     post([&] { return fi_atomic(a->ep, &one, 1, nullptr, 0, address, 1, FI_UINT64, FI_MAX, nullptr); });

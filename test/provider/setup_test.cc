@@ -24,7 +24,9 @@ TEST(GetInfo, WithNoHintsGivesOneRdmEntryThatAsksNothingOfTheApplication) {
 }
 
 TEST(GetInfo, AnswersTheNewestApiAndStartsNothing) {
-  const auto count = [](const char* folder) { return std::ranges::distance(std::filesystem::directory_iterator(folder)); };
+  const auto count = [](const char* folder) {
+    return std::ranges::distance(std::filesystem::directory_iterator(folder));
+  };
   get_info(nullptr);
   const auto before = std::pair(count("/proc/self/fd"), count("/proc/self/task"));
   setenv("WEFT_TLS", "nonsense", 1);  // A context would refuse it.
@@ -179,7 +181,8 @@ TEST(AddressVector, LooksUpPrintsAndReusesTheLowestIndex) {
   MUST(fi_av_lookup(node.av.get(), 1, name.data(), &length));
   EXPECT_EQ(name, other.name());
   std::array<char, 64> text{};
-  EXPECT_THAT(fi_av_straddr(node.av.get(), name.data(), text.data(), &length), testing::MatchesRegex("weft://[0-9a-f]{16}"));
+  EXPECT_THAT(fi_av_straddr(node.av.get(), name.data(), text.data(), &length),
+              testing::MatchesRegex("weft://[0-9a-f]{16}"));
   EXPECT_EQ(length, std::strlen(text.data()) + 1);
 }
 

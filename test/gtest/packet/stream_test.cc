@@ -146,7 +146,9 @@ struct Pair {
   bool deliver_all() {
     return run_until([&] { return b.received >= a.to_send && a.received >= b.to_send; });
   }
-  void run_out() { run_until([] { return false; }); }
+  void run_out() {
+    run_until([] { return false; });
+  }
 
   Network& network;
   Party a;
@@ -163,7 +165,8 @@ std::function<bool(const PacketHeader&)> drop_once(std::function<bool(const Pack
 TEST(UdReliability, DeliversOnceAndInOrderOnTenThousandSchedulesOfLossDuplicatesAndReordering) {
   uint64_t rejected = 0;
   for (uint32_t seed = 1; seed <= 10'000; ++seed) {
-    Network network({.loss = 0.2, .duplicates = seed % 2 * 0.1, .reordering = seed % 3 * 0.15, .refusals = seed % 5 * 0.02}, seed);
+    Network network(
+        {.loss = 0.2, .duplicates = seed % 2 * 0.1, .reordering = seed % 3 * 0.15, .refusals = seed % 5 * 0.02}, seed);
     for (uint32_t serial = 0; serial < 3; ++serial) {
       Pair pair(network, serial, kNarrowestWindow << network.below(4));
       pair.a.to_send = network.below(100);
@@ -173,7 +176,8 @@ TEST(UdReliability, DeliversOnceAndInOrderOnTenThousandSchedulesOfLossDuplicates
       if (network.chance(0.2)) {
         ASSERT_TRUE(pair.run_until([&] { return pair.b.received >= pair.a.to_send / 2; })) << "seed " << seed;
       } else {
-        ASSERT_TRUE(pair.run_until([&] { return pair.a.sent == pair.a.to_send && pair.a.received == pair.b.to_send; })) << "seed " << seed;
+        ASSERT_TRUE(pair.run_until([&] { return pair.a.sent == pair.a.to_send && pair.a.received == pair.b.to_send; }))
+            << "seed " << seed;
         pair.a.stream.finish();
         ASSERT_TRUE(pair.run_until([&] { return pair.a.stream.is_finished(); })) << "seed " << seed;
         pair.b.away_until = {};

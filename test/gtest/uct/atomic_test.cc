@@ -13,7 +13,8 @@ TEST_P(EveryPath, EveryPostedAtomicChangesItsWordAndNothingElse) {
 }
 
 TEST_P(EveryPath, EveryFetchingAtomicGivesExactlyTheBytesThatTheWordHadBefore) {
-  run([](Side& initiator) { check_fetching_atomics(initiator, initiator.attach()); }, [](Side& target) { target.expose(32); });
+  run([](Side& initiator) { check_fetching_atomics(initiator, initiator.attach()); },
+      [](Side& target) { target.expose(32); });
 }
 
 // A key made from a number changes its route on the way.

@@ -49,7 +49,8 @@ class Pages {
 
 weft_cache_attr_t cache_of(const Side& side) { return query(weft_context_query_cache, side.context()); }
 
-void transfer(Side& side, decltype(weft_put_zcopy)* operation, const Remote& remote, Buffer buffer, std::size_t offset) {
+void transfer(Side& side, decltype(weft_put_zcopy)* operation, const Remote& remote, Buffer buffer,
+              std::size_t offset) {
   const weft_iov_t piece{buffer.data(), buffer.size(), nullptr};
   side.complete([&](weft_completion_t* done) {
     return operation(remote, &piece, 1, remote.base + offset, remote.rkey, 0, done);

@@ -5,7 +5,6 @@
 
 #include <cstdlib>
 
-
 #include "support/harness.h"
 #include "verbs/faults.h"
 
@@ -15,7 +14,9 @@ namespace {
 // What a process sends through its own device, recorded so that it can be sent again: as it was, or spoilt.
 class Recorder {
  public:
-  Recorder() { faults().on_request = [this](ibv_qp* pair, const ibv_send_wr& request) { record(pair, request); }; }
+  Recorder() {
+    faults().on_request = [this](ibv_qp* pair, const ibv_send_wr& request) { record(pair, request); };
+  }
 
   struct Datagram {
     ibv_qp* pair;
@@ -48,9 +49,13 @@ class Stranger {
     queue_ = shape.send_cq = shape.recv_cq = ibv_create_cq(model.pair->context, 2, nullptr, nullptr, 0);
     shape.cap = {1, 1, 1, 1, 0};
     pair_ = ibv_create_qp(model.pair->pd, &shape);
-    region_ = ibv_reg_mr_iova2(model.pair->pd, buffer_.data(), buffer_.size(), reinterpret_cast<std::uintptr_t>(buffer_.data()), 0);
+    region_ = ibv_reg_mr_iova2(model.pair->pd, buffer_.data(), buffer_.size(),
+                               reinterpret_cast<std::uintptr_t>(buffer_.data()), 0);
     expect_system(pair_ != nullptr && region_ != nullptr);
-    for (const auto& [state, mask] : {std::pair<ibv_qp_state, int>{IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY}, {IBV_QPS_RTR, 0}, {IBV_QPS_RTS, IBV_QP_SQ_PSN}}) {
+    for (const auto& [state, mask] :
+         {std::pair<ibv_qp_state, int>{IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
+          {IBV_QPS_RTR, 0},
+          {IBV_QPS_RTS, IBV_QP_SQ_PSN}}) {
       attributes.qp_state = state;
       expect_system(ibv_modify_qp(pair_, &attributes, IBV_QP_STATE | mask) == 0);
     }
@@ -146,7 +151,8 @@ TEST_P(Verbs, AHelloOfAnotherVersionIsRefusedNamingBothAndOneWithoutTheTokenIsNo
   run(
       [](Side& caller) {
         expect_hello_to_fail(caller, kVersionOffset, WEFT_ERR_VERSION, {"version 9", "version 1"});
-        expect_hello_to_fail(caller, kTokenOffset, WEFT_ERR_UNREACHABLE, {"requests to connect", "WEFT_CONNECT_TIMEOUT"});
+        expect_hello_to_fail(caller, kTokenOffset, WEFT_ERR_UNREACHABLE,
+                             {"requests to connect", "WEFT_CONNECT_TIMEOUT"});
       },
       [](Side& called) { called.handle(kId, [](const weft_message_t&) { fail("it came through"); }); });
 }

@@ -72,7 +72,8 @@ TEST_P(Rc, AtomicsOnOneWordOverRcUdSharedMemoryAndSelfAllGoThroughTheDeviceAndAd
     }
     remote.flush();
     side.barrier();
-    EXPECT_EQ(query(weft_rkey_query, remote.rkey).native & WEFT_OP_ATOMIC, side.rank() == 1 ? WEFT_OP_ATOMIC : 0U);
+    EXPECT_EQ(query(weft_rkey_query, remote.rkey).native & WEFT_OP_ATOMIC,
+              side.rank() == 1 ? unsigned{WEFT_OP_ATOMIC} : 0U);
     EXPECT_EQ(remote.fetch({WEFT_ATOMIC_OR, 8, 0, 0}), (std::uint64_t{4} * kEach << 32) + std::uint64_t{4} * kEach);
     EXPECT_TRUE(side.rank() != 0 || faults().signalled >= int{3 * 2 * kEach});
   });
@@ -111,7 +112,8 @@ TEST_P(Rc, ARegistrationThatADeviceCannotDoAtomicsOnIsRefused) {
     expect_error(attempt(0, 8, {.atomics_device = "mlx5_99"}), WEFT_ERR_UNSUPPORTED, {"mlx5_99", "weft_info"});
     expect_error(attempt(4, 8, {.atomics_device = device}), WEFT_ERR_INVALID, {"multiples of 8"});
     expect_error(attempt(0, 12, {.atomics_device = device}), WEFT_ERR_INVALID, {"multiples of 8"});
-    expect_error(attempt(0, 8, {.flags = WEFT_MEMORY_UNPINNED, .atomics_device = device}), WEFT_ERR_INVALID, {"pinned"});
+    expect_error(attempt(0, 8, {.flags = WEFT_MEMORY_UNPINNED, .atomics_device = device}), WEFT_ERR_INVALID,
+                 {"pinned"});
   });
 }
 

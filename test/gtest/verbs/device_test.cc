@@ -11,7 +11,8 @@ void do_a_bit_of_everything(Side& side) {
   side.expose(kLength);
   const Remote remote = side.attach();
   for (const Layout layout : kLayouts) {
-    for (const std::size_t length : {std::size_t{1}, std::size_t{700}, std::min(remote.longest_transfer(layout), kLength)}) {
+    for (const std::size_t length :
+         {std::size_t{1}, std::size_t{700}, std::min(remote.longest_transfer(layout), kLength)}) {
       SCOPED_TRACE(describe(layout, length));
       const Bytes data = pattern(length, layout);
       remote.send(layout, data);
@@ -41,7 +42,7 @@ TEST_P(Verbs, ItAdaptsToADeviceWithNoSharedQueueNoInlineDataOnePieceOrNoAtomics)
     prepare([&](int rank) {
       for (const Lack lack : all) faults().*lack = rank == 0 || lack == only;
     });
-    run_each(2, do_a_bit_of_everything);
+    run_each(2, [](Side& side) { do_a_bit_of_everything(side); });
   }
 }
 
@@ -64,7 +65,8 @@ TEST_P(Rc, ShortPutsGoInlineFewAreSignalledAndThoseWithMoreShareADoorbell) {
         for (const unsigned flags : {0U, unsigned{WEFT_MORE}}) {
           initiator.settle();
           forget_counts();
-          for (std::uint64_t i = 0; i < kPuts; ++i) expect_ok(remote.try_put(kShort, bytes_of(i + flags), 8 * i, flags));
+          for (std::uint64_t i = 0; i < kPuts; ++i)
+            expect_ok(remote.try_put(kShort, bytes_of(i + flags), 8 * i, flags));
           remote.flush();
           EXPECT_EQ(faults().inlined, kPuts);
           EXPECT_LT(faults().signalled, kPuts / 8);

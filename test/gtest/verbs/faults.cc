@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>

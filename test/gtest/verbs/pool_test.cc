@@ -57,7 +57,7 @@ class Couple {
 
  private:
   static constexpr std::size_t kLength = 400 * kKiB;
-  static constexpr weft_worker_params_t kQuiet = {sizeof kQuiet, WEFT_THREAD_SINGLE,
+  static constexpr weft_worker_params_t kQuiet = {sizeof(weft_worker_params_t), WEFT_THREAD_SINGLE,
                                                   [](void*, weft_endpoint_t*, weft_status_t, const char*) {}, nullptr};
 
   static weft_interface_t* interface_of(const Side& side) {
@@ -80,7 +80,8 @@ void refuse(int first, int last, int error) {
 }
 
 void expect_explained(const std::string& text, const std::string& device, int error, Where where = {}) {
-  expect_words(text, {"pool \"", " bytes", device, std::strerror(error), error == EFAULT ? "IOMMU" : "ulimit -l"}, where);
+  expect_words(text, {"pool \"", " bytes", device, std::strerror(error), error == EFAULT ? "IOMMU" : "ulimit -l"},
+               where);
 }
 
 TEST_P(Verbs, WhicheverRegistrationOfAPoolFailsThereIsOneMessageAndNoLeakAndItRecovers) {
@@ -99,7 +100,8 @@ TEST_P(Verbs, WhicheverRegistrationOfAPoolFailsThereIsOneMessageAndNoLeakAndItRe
         const std::string message = couple.exchange();
         if (faults().registrations < first) break;
         const std::string logged = logged_text().substr(logged_before);
-        for (const char* pool : {"\"rc send", "\"rc receive", "\"ud send"}) EXPECT_LE(occurrences(logged, pool), 1U) << logged;
+        for (const char* pool : {"\"rc send", "\"rc receive", "\"ud send"})
+          EXPECT_LE(occurrences(logged, pool), 1U) << logged;
         expect_explained(message.empty() ? logged : message, couple.device(), error);
         ++(message.empty() ? warnings : errors);
 

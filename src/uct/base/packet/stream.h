@@ -122,7 +122,7 @@ class Stream {
   uint32_t limit_ = next_ + kNarrowestWindow;
   uint32_t in_flight_ = 0;
   uint32_t allowed_in_flight_ = kWidestWindow / 2;
-  uint32_t successes_ = 0;     // since that was last raised
+  uint32_t successes_ = 0;         // since that was last raised
   uint32_t slowed_until_ = next_;  // losses before this sequence have been answered for
   uint16_t stamp_ = 0;
   uint8_t timeouts_ = 0;  // in a row
