@@ -55,6 +55,9 @@ Status Initiator::request(OperationPtr operation, FrameType type, Bytes header) 
 }
 
 Status Initiator::transfer(OperationPtr& operation, Iov iov, RemoteKey& key, uint64_t address) {
+  // The background thread finishes transfers too, so a caller that never progresses might never find the link full.
+  constexpr size_t kMostCompletionsDue = 1024;
+  if (endpoint_.worker().completions_due() >= kMostCompletionsDue) return endpoint_.refuse();
   operation->native = true;
   operation->range = {key.range.key, address, operation->data.remaining()};
   const Status status = endpoint_.link().transfer(*operation, iov, key, address);

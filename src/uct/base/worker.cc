@@ -54,8 +54,11 @@ Result<std::unique_ptr<Worker>> Worker::create(Context& context, const weft_work
                                                Layer::Factory make_layer) {
   std::unique_ptr<Worker> worker(new Worker(context, params));
   worker->layer_ = make_layer(*worker);
-  WEFT_TRY(worker->open());
-  return worker;
+  ucs::Failure failure;  // kept, as destroying the worker leaves messages of its own
+  failure.capture(worker->open());
+  if (!failure) return worker;
+  worker.reset();
+  return failure.raise();
 }
 
 Status Worker::open() {
@@ -191,12 +194,14 @@ void Worker::schedule_pending(ucs::ArbiterGroup& group) {
 
 void Worker::complete(OperationPtr operation) {
   completed_.push_back(*operation.release());
+  ++completions_due_;
   schedule(completer_);
 }
 
 void Worker::run_completions() {
   List<Operation, InStage> round;
   round.take_all(completed_);
+  completions_due_ = 0;
   while (const OperationPtr operation{round.pop_front()}) {
     weft_completion_t* completion = operation->completion;
     Status status = operation->failure.raise();

@@ -108,6 +108,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   void await_handshake(Time deadline);  // releases the lock meanwhile
   void complete(OperationPtr operation);
   void run_completions();
+  [[nodiscard]] size_t completions_due() const { return completions_due_; }
   void report_failure(Endpoint& endpoint, const ucs::Failure& failure);
   void note_traffic(Endpoint& endpoint);
   void schedule_pending(ucs::ArbiterGroup& group);
@@ -183,6 +184,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::ObjectPool<RemoteKey> key_pool_;
 
   List<Operation, InStage> completed_;
+  size_t completions_due_ = 0;
   ucs::Callback completer_{Action::bind<&Worker::run_completions>(this)};
   ucs::Callback signal_{Action::bind<&Worker::on_signal>(this)};
 

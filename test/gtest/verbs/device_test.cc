@@ -27,8 +27,8 @@ void do_a_bit_of_everything(Side& side) {
   side.complete([&](auto* done) {
     return weft_put_zcopy(remote, pieces.data(), pieces.size(), remote.base, remote.rkey, WEFT_REMOTE_COMPLETE, done);
   });
-  expect_bytes(remote.get(kZcopy, kLength), scattered);
-  EXPECT_EQ(remote.fetch(kAddOne), value_in<std::uint64_t>(scattered));
+  expect_bytes(remote.get(kZcopy, kLength), gather(pieces));
+  EXPECT_EQ(remote.fetch(kAddOne), value_in<std::uint64_t>(gather(pieces)));
   for (std::uint64_t number = 0; number < 300; ++number) remote.send_number(number);
   side.receive_numbers(300);
 }

@@ -17,6 +17,7 @@ struct DeviceFaults {
   std::atomic<int> first_refused = 0;
   std::atomic<int> last_refused = -1;
   std::atomic<int> error = 0;
+  std::size_t longest_registration = SIZE_MAX;  // longer ones fail with ENOMEM
 
   // Set these before there is a context.
   bool no_shared_queue = false;

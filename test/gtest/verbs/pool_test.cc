@@ -146,19 +146,18 @@ TEST_P(Rc, AShortageForTheCallersMemoryIsAnErrorThatNamesTheNeedAndTheEndpointGo
 }
 
 TEST_P(Rc, UnlessRcWasAskedForAShortageFallsBackOnMessagesWithOneWarning) {
+  constexpr std::size_t kLength = 3 * kMiB;
   set("WEFT_TLS=^shm,tcp");
-  run_each(2, [](Side& side) {
-    if (side.rank() == 1) refuse(1, 1, ENOMEM);
-    side.expose(kMiB);
+  prepare([](int rank) { faults().longest_registration = rank == 1 ? 2 * kMiB : SIZE_MAX; });
+  run_each(2, [&](Side& side) {
+    side.expose(kLength);
     EXPECT_EQ(logged_text().find("slower"), std::string::npos) << "nothing has used rc yet";
     side.barrier(kAway);
     const Remote remote = side.attach();
-    side.barrier();
-    if (side.rank() == 1) refuse(1, 1, ENOMEM);
     for (int round = 0; round < 2; ++round) {
-      remote.put(kZcopy, pattern(kMiB, round));
+      remote.put(kZcopy, pattern(kLength, round));
       remote.flush();
-      expect_bytes(remote.get(kZcopy, kMiB), pattern(kMiB, round));
+      expect_bytes(remote.get(kZcopy, kLength), pattern(kLength, round));
     }
     EXPECT_EQ(side.counters().emulated, 4U);
     side.barrier();
