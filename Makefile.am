@@ -34,6 +34,7 @@ clean-local:
 
 include src/build.mk
 include src/uct/verbs/build.mk
+include src/uct/ofi/build.mk
 include src/tools/info/build.mk
 include src/tools/perftest/build.mk
 include examples/build.mk
@@ -44,3 +45,4 @@ include bench/build.mk
 include test/gtest/uct/build.mk
 include test/gtest/ucs/build.mk
 include test/provider/build.mk
+include test/ofi/build.mk

@@ -50,7 +50,7 @@ AC_SUBST([LIBWEFT_FLAGS])
 AS_IF([test "$enable_debug" = yes], [debug=1], [debug=0])
 AC_DEFINE_UNQUOTED([WEFT_DEBUG_BUILD], [$debug], [1 to check thread modes and invariants.])
 
-WEFT_REPORT([transports], [self shm cma tcp])
+WEFT_REPORT([transports], [self shm cma tcp, and the modules below])
 
 PKG_CHECK_MODULES([TOPOLOGY], [hwloc >= 2.1 numa], [],
                   [AC_MSG_ERROR([Weft needs hwloc 2.1 and libnuma: install libhwloc-dev and libnuma-dev])])
@@ -58,7 +58,7 @@ PKG_CHECK_MODULES([TOPOLOGY], [hwloc >= 2.1 numa], [],
 WEFT_OPTIONAL([verbs], [the rc and ud module], [libibverbs-dev],
               [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.12], [found=yes], [:])])
 
-WEFT_OPTIONAL([libfabric], [the libfabric provider], [libfabric-dev], [
+WEFT_OPTIONAL([libfabric], [the ofi module and the libfabric provider], [libfabric-dev], [
   PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [
     AS_IF([test -f "$($PKG_CONFIG --variable=includedir libfabric)/rdma/providers/fi_prov.h"], [found=yes])], [:])
 ])

@@ -16,3 +16,10 @@ bench_mpi_bench_SOURCES = bench/mpi_bench.cc
 bench_mpi_bench_CPPFLAGS = $(OMPI_CPPFLAGS)
 bench_mpi_bench_LDADD = $(OMPI_LDFLAGS) -lmpi
 endif
+
+if HAVE_LIBFABRIC
+check_PROGRAMS += bench/fabric_bench
+bench_fabric_bench_SOURCES = bench/fabric_bench.cc
+bench_fabric_bench_CPPFLAGS = $(FABRIC_CFLAGS)
+bench_fabric_bench_LDADD = $(FABRIC_LIBS)
+endif

@@ -28,7 +28,13 @@ libweft_packets_la_SOURCES = \
   src/uct/base/packet/packet_pool.h \
   src/uct/base/packet/stream.cc \
   src/uct/base/packet/stream.h \
-  src/uct/base/packet/wire.h
+  src/uct/base/packet/wire.h \
+  src/uct/base/rdma/device.h \
+  src/uct/base/rdma/domain.cc \
+  src/uct/base/rdma/domain.h \
+  src/uct/base/rdma/rdma_link.cc \
+  src/uct/base/rdma/rdma_link.h \
+  src/uct/base/rdma/transfer.h
 
 noinst_LTLIBRARIES += libweft_parts.la
 libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(TOPOLOGY_CFLAGS)
@@ -113,6 +119,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/random.h \
   src/ucs/sys/service_thread.cc \
   src/ucs/sys/service_thread.h \
+  src/ucs/sys/signal_guard.cc \
+  src/ucs/sys/signal_guard.h \
   src/ucs/sys/status.cc \
   src/ucs/sys/status.h \
   src/ucs/sys/text.cc \
@@ -172,6 +180,8 @@ libweft_parts_la_SOURCES = \
   src/uct/base/worker.cc \
   src/uct/base/worker.h \
   src/uct/base/worker_connect.cc \
+  src/uct/ofi/ofi.cc \
+  src/uct/ofi/ofi.h \
   src/uct/self/self.cc \
   src/uct/self/self.h \
   src/uct/shm/control.cc \

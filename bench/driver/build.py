@@ -71,10 +71,14 @@ def library_flags(program: Program, places: Places) -> list[str]:
     if program is Program.WEFT_CACHE:
         (places.work / "cache").mkdir(parents=True, exist_ok=True)
         (places.work / "cache" / "config.h").write_text("#define WEFT_DEBUG_BUILD 0\n")
-        return ["-O2", "-fno-tree-slp-vectorize", f"-I{SOURCE / 'src'}", f"-I{places.work / 'cache'}", *map(str, cache_sources()), "-ldl"]
+        includes = [f"-I{SOURCE / 'src'}", f"-I{places.work / 'cache'}"]
+        return ["-O2", "-fno-tree-slp-vectorize", *includes, *map(str, cache_sources()), "-ldl"]
     if program in (Program.UCX, Program.UCP, Program.UCX_CACHE):
         call([BENCH / "install-peers", places.peers])
         return installed_in(places.peers / "ompi5", "ucp" if program is Program.UCP else "uct", "ucs")
+    if program is Program.FABRIC:
+        call([BENCH / "install-peers", places.peers])
+        return call(["pkg-config", "--cflags", "--libs", "libfabric"]).split()
     if program is Program.MPICH:
         call([BENCH / "install-peers", places.peers])
         return installed_in(places.peers / "mpich5", "mpi")

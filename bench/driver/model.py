@@ -14,6 +14,7 @@ class Program(Enum):
     WEFT = "weft_bench"
     UCX = "ucx_bench"
     UCP = "ucp_bench"
+    FABRIC = "fabric_bench"
     MPI = "mpi_bench"
     MPICH = "mpich_bench"  # mpi_bench again, built with MPICH
     LIMITS = "limits"
@@ -46,7 +47,7 @@ class Run:
     label: str
     program: Program
     arguments: str
-    environment: str = ""  # NAME=value
+    environment: str = ""  # NAME=value, in which {peers} stands for their folder.
     mpirun: str = ""  # Options for mpirun.
     one_core: bool = False  # Both processes share a CPU.
 

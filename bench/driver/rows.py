@@ -230,4 +230,20 @@ def over_ud(loss: int) -> Run:
 ON_A_CARD = [over_rc("put", "64k", "ib_write_bw"), over_rc("get", "64k", "ib_read_bw")]
 VERBS = [*ON_A_CARD, Row("verbs/ud-loss", MB_PER_S, over_ud(1), (over_ud(0),), ratio(0.5), 5)]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *CACHE, *VERBS, *LIMITS]
+
+def ofi(arguments: str, library: str = "") -> tuple[Run, tuple[Run, ...]]:
+    """Weft over libfabric's tcp provider, and that provider alone."""
+    ours = Run("Weft", Program.WEFT, f"{arguments} transport=ofi", f"{library} WEFT_TLS=ofi WEFT_OFI_PROVIDER=tcp")
+    return ours, (Run("libfabric", Program.FABRIC, f"{arguments} transport=tcp", library),)
+
+
+LIBFABRIC_2 = "LD_PRELOAD={peers}/ompi5/lib/libfabric.so.1"
+
+OFI = [
+    Row("ofi/latency-8", US, *ofi("latency", LIBFABRIC_2), ratio(1.1), MANY),
+    Row("ofi/put-1m", GB_PER_S, *ofi(TCP_PUT, LIBFABRIC_2), ratio(0.95)),
+    Row("ofi/latency-8-debian", US, *ofi("latency"), ratio(1.1), MANY),
+    Row("ofi/put-1m-debian", GB_PER_S, *ofi(TCP_PUT), ratio(0.95)),
+]
+
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *CACHE, *VERBS, *OFI, *LIMITS]

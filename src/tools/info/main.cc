@@ -91,7 +91,8 @@ bool print_reports(const Options& given) {
   const bool healthy = !begin_report("k") || print_check(given.check_limit);
   if (letters.find_first_of("dcf") == std::string_view::npos) return healthy;
 
-  const Context context;
+  const bool lists_devices = letters.find('d') != std::string_view::npos;
+  const Context context = lists_devices ? Context({"WEFT_OFI_SURVEY=yes"}) : Context();
   if (begin_report("d")) print_devices(context);
   if (begin_report("cf")) print_settings(context, letters.find('f') != std::string_view::npos);
   return healthy;

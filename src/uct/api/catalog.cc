@@ -2,6 +2,7 @@
 #include "uct/api/catalog.h"
 #include "ucp/settings.h"
 
+#include "uct/ofi/ofi.h"
 #include "uct/self/self.h"
 #include "uct/shm/shm.h"
 #include "uct/tcp/tcp.h"
@@ -17,7 +18,7 @@ constexpr auto kTransportList = std::to_array<Transport>({
     {.name = "tcp", .open = tcp::open, .settings = tcp::kSettings},
     {.name = "rc", .open = verbs::open, .settings = verbs::kSettings},
     {.name = "ud", .open = verbs::open},
-    {.name = "ofi"},
+    {.name = "ofi", .open = ofi::open, .settings = ofi::kSettings},
     {.name = "cuda_copy"},
     {.name = "cuda_ipc", .carrier = "shm"},
 });

@@ -10,6 +10,9 @@ namespace {
 
 constexpr EnvelopeKind kKey{.tag = 0xb3, .version = 1, .name = "key"};
 
+// It leaves room for that of shared memory.
+constexpr size_t kLongestPart = 156;
+
 const char* name_of(uint32_t right) {
   if (right == WEFT_ACCESS_REMOTE_READ) return "WEFT_ACCESS_REMOTE_READ";
   return right == WEFT_ACCESS_REMOTE_WRITE ? "WEFT_ACCESS_REMOTE_WRITE" : "WEFT_ACCESS_REMOTE_ATOMIC";
@@ -44,7 +47,12 @@ Result<size_t> Region::pack_key(MutableBytes buffer) const {
   EnvelopeWriter writer(kKey, buffer.first(std::min<size_t>(buffer.size(), WEFT_PACKED_KEY_MAX)));
   writer.write(range_);
   bool complete = true;
-  for (const auto& [code, registration] : registrations_) complete &= writer.add_part(code, registration->key_part());
+  for (const auto& [code, registration] : registrations_) {
+    std::array<std::byte, kLongestPart> space;
+    ByteWriter part(space);
+    registration->write_key_part(part);
+    complete &= writer.add_part(code, part.written());
+  }
   // Where even the longest key has no room for a device, that device's peers fall back on emulation.
   complete |= buffer.size() >= WEFT_PACKED_KEY_MAX;
   if (const std::optional<size_t> length = writer.finish(); length && complete) return *length;

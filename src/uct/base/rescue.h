@@ -23,6 +23,13 @@ class Rescue {
     timer_.start(delay_);
   }
 
+  // The caller is about to sleep.
+  void hurry() {
+    timer_.stop();
+    delay_ = shortest_;
+    arrange();
+  }
+
   void note_visit() { caller_was_here_ = true; }
   [[nodiscard]] bool caller_was_here() const { return caller_was_here_; }  // since the last was arranged
 

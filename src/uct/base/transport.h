@@ -128,6 +128,7 @@ class Interface : public weft_interface {
     // With another process: two cores copy frames at once, and even an unused link notices the end of its peer.
     bool shared_memory = false;
     bool is_network = false;
+    bool is_last_resort = false;  // whatever its figures say
     bool has_atomics = false;
   };
 
@@ -180,8 +181,8 @@ class MemoryDomain {
   };
   struct Registration {
     virtual ~Registration() = default;
-    // Its part of the packed key, which comes back in RemoteKey::parts.
-    [[nodiscard]] virtual Bytes key_part() const = 0;
+    // Its part of the packed key, which comes back in RemoteKey::parts. What does not fit is left off the end.
+    virtual void write_key_part(ByteWriter& part) const = 0;
 
     // Whether its device does the region's atomics. If so, those that come as messages go through `apply`.
     [[nodiscard]] virtual bool does_atomics() const { return false; }

@@ -76,9 +76,10 @@ Status Worker::open_interfaces() {
   for (const std::unique_ptr<Driver>& driver : context_.drivers())
     WEFT_TRY(driver->open_interfaces(*this, interfaces_));
   polled_.resize(interfaces_.size() + 1);
-  // Best is the least time for a message of middling size.
+  // Among networks, best is the least time for a message of middling size.
   std::ranges::stable_sort(interfaces_, {}, [](const std::unique_ptr<Interface>& iface) {
-    return iface->properties().latency + 16384 / iface->properties().bandwidth;
+    const Interface::Properties& path = iface->properties();
+    return std::tuple(path.is_network, path.is_last_resort, path.latency + 16384 / path.bandwidth);
   });
 
   return Status::kOk;

@@ -39,7 +39,7 @@ class Domain::StampedRegion final : public Registration {
     domain_.revoke(part.region);
   }
 
-  [[nodiscard]] Bytes key_part() const override { return ucs::bytes_of(part); }
+  void write_key_part(ByteWriter& writer) const override { writer.write(part); }
 
   KeyPart part{};
 

@@ -29,19 +29,15 @@ weft_verbs_la_SOURCES = \
   %D%/common/verbs_interface.h \
   %D%/module.cc \
   %D%/rc/atomic.h \
-  %D%/rc/domain.cc \
-  %D%/rc/domain.h \
   %D%/rc/engine.cc \
   %D%/rc/engine.h \
   %D%/rc/interface.cc \
   %D%/rc/interface.h \
   %D%/rc/link.cc \
   %D%/rc/link.h \
-  %D%/rc/link_memory.cc \
   %D%/rc/loopback.cc \
   %D%/rc/loopback.h \
   %D%/rc/rc.h \
-  %D%/rc/transfer.h \
   %D%/ud/ud.cc \
   %D%/ud/ud.h
 endif

@@ -16,7 +16,7 @@ class VerbsDriver final : public Driver {
  public:
   explicit VerbsDriver(Context& context)
       : context_(context),
-        domain_(context),
+        domain_(context, kCode, "rc"),
         huge_pages_(context.settings().get(kHugePages) && ucs::has_free_huge_pages()) {}
 
   Status find_devices();
@@ -37,7 +37,7 @@ class VerbsDriver final : public Driver {
   std::vector<std::unique_ptr<Device>> devices_;
   std::vector<std::unique_ptr<Port>> ports_;
   std::vector<Services> services_;  // of each port
-  rc::Domain domain_;
+  RdmaDomain domain_;
   bool huge_pages_;
 };
 
@@ -53,6 +53,9 @@ Status VerbsDriver::find_devices() {
     return fail(Status::kNoDevice, "rdma-core finds no device: if there is one, install ibverbs-providers");
   WEFT_TRY(events_.open());
   for (ibv_device* device : std::span(list.get(), count)) add_device(*device);
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    if (services_[i][kRc]) WEFT_TRY(rc::add_port(domain_, *ports_[i], context_.settings()));
+  }
   if (std::ranges::any_of(services_, [](const Services& each) { return each[kRc]; }))
     context_.regions().add_domain(domain_);
   return Status::kOk;
@@ -72,7 +75,6 @@ void VerbsDriver::add_device(ibv_device& found) {
     if (used == Services{}) continue;
     services_.push_back(used);
     ports_.push_back(std::move(*port));
-    if (used[kRc]) domain_.add_port(*ports_.back());
   }
   if (ports_.size() == ports_before) devices_.pop_back();
 }

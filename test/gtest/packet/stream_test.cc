@@ -39,7 +39,7 @@ class Network {
     } while (chance(weather_.duplicates));
   }
 
-  Packet& new_packet() { return *new (*pool.get()) Packet(pool, nullptr); }
+  Packet& new_packet() { return *new (*pool.get()) Packet(pool, 0); }
 
   struct Parcel {
     int to;
@@ -60,8 +60,8 @@ class Network {
 // Sends numbered packets, and checks those that it gets.
 class Party final : private Stream::Wire {
  public:
-  Party(Network& network, int place, LinkId id, uint8_t window, bool is_lossy)
-      : stream(*this, {is_lossy, 0, window}, id), network_(network), place_(place) {}
+  Party(Network& network, int place, LinkId id, uint8_t window, Stream::Delivery delivery)
+      : stream(*this, {delivery, 0, window}, id), network_(network), place_(place) {}
 
   void receive(Bytes bytes) {
     Packet& packet = network_.new_packet();
@@ -120,10 +120,11 @@ class Party final : private Stream::Wire {
 
 struct Pair {
   // The generations lie just below 2^32, so that the sequence numbers wrap.
-  explicit Pair(Network& on, uint32_t serial = 0, uint8_t window = kWidestWindow, bool is_lossy = true)
+  explicit Pair(Network& on, uint32_t serial = 0, uint8_t window = kWidestWindow,
+                Stream::Delivery delivery = Stream::Delivery::kLossy)
       : network(on),
-        a(on, 0, {0, UINT32_MAX - 10 - 2 * serial}, window, is_lossy),
-        b(on, 1, {0, UINT32_MAX - 11 - 2 * serial}, window, is_lossy) {
+        a(on, 0, {0, UINT32_MAX - 10 - 2 * serial}, window, delivery),
+        b(on, 1, {0, UINT32_MAX - 11 - 2 * serial}, window, delivery) {
     a.stream.open(b.stream.id(), window);
     b.stream.open(a.stream.id(), window);
   }
@@ -273,9 +274,36 @@ TEST(UdReliability, AGoodbyeThatNobodyAnswersIsGivenUpSoon) {
   EXPECT_GT(pair.a.signals, 5U);
 }
 
+TEST(Stream, OnAWireThatOnlyReordersNothingIsResentAndGoodbyeComesLast) {
+  for (uint32_t seed = 1; seed <= 1000; ++seed) {
+    Network network({.reordering = 0.4, .refusals = seed % 3 * 0.05}, seed);
+    Pair pair(network, 0, kNarrowestWindow << network.below(4), Stream::Delivery::kInAnyOrder);
+    pair.a.to_send = network.below(200);
+    ASSERT_TRUE(pair.run_until([&] { return pair.a.sent == pair.a.to_send; })) << "seed " << seed;
+    pair.a.stream.finish();
+    ASSERT_TRUE(pair.run_until([&] { return pair.a.stream.is_finished(); })) << "seed " << seed;
+    ASSERT_TRUE(pair.b.stream.peer_has_finished() && pair.b.is_in_order) << "seed " << seed;
+    ASSERT_EQ(pair.b.received, pair.a.to_send) << "seed " << seed;
+    ASSERT_EQ(pair.a.stream.resends(), 0U);
+  }
+}
+
+TEST(Stream, IsStuckIfAWireThatShouldLoseNothingDoes) {
+  for (const bool loses : {false, true}) {
+    Network network({}, 1);
+    Pair pair(network, 0, kWidestWindow, Stream::Delivery::kInAnyOrder);
+    network.drops = drop_once([&](const PacketHeader&) { return loses; });
+    pair.a.to_send = 3;
+    pair.a.stream.probe();
+    pair.run_out();
+    pair.a.stream.is_stuck();
+    EXPECT_EQ(pair.a.stream.is_stuck(), loses);
+  }
+}
+
 TEST(Stream, OnAWireThatLosesNothingItKeepsNoPacketAndOnlyReturnsCredit) {
   Network network({}, 1);
-  Pair pair(network, 0, 16, false);
+  Pair pair(network, 0, 16, Stream::Delivery::kInOrder);
   pair.a.to_send = 1600;
   pair.b.away_until = network.now + 1s;
   pair.a.act();

@@ -44,9 +44,14 @@ INSTANTIATE_TEST_SUITE_P(, EveryPathBetweenProcesses, testing::ValuesIn(paths_sh
                          path_name);
 INSTANTIATE_TEST_SUITE_P(, EveryTransport, testing::ValuesIn(first_path_of_each_transport()), path_name);
 
+INSTANTIATE_TEST_SUITE_P(, EveryTransportWithSockets, testing::ValuesIn(paths_named({"shm_mapped", "tcp"})), path_name);
+INSTANTIATE_TEST_SUITE_P(, Ofi, testing::ValuesIn(paths_named({"ofi_tcp", "ofi_sockets", "ofi_strict_two_deep"})),
+                         path_name);
 INSTANTIATE_TEST_SUITE_P(, Verbs, testing::ValuesIn(paths_named({"rc", "ud"})), path_name);
 INSTANTIATE_TEST_SUITE_P(, Rc, testing::ValuesIn(paths_named({"rc"})), path_name);
 INSTANTIATE_TEST_SUITE_P(, Ud, testing::ValuesIn(paths_named({"ud"})), path_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EveryTransportWithSockets);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Ofi);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Verbs);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Rc);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Ud);
@@ -64,7 +69,7 @@ Scenario::Scenario(const Path& path) : path_(path), sharing_(path.sharing) {
 }
 
 void Scenario::expect_deaths() {
-  if (!path_.is_verbs()) return;
+  if (!path_.is_verbs() && !path_.is("ofi")) return;
   set("WEFT_CONNECT_TIMEOUT=3s");
   set("WEFT_KEEPALIVE_TIMEOUT=3s");
   set("WEFT_RC_TIMEOUT=130ms");

@@ -74,6 +74,9 @@ class EveryPathBetweenProcesses : public EveryPath {};
 // For slow tests of what a transport's paths have in common. It runs over the first of each, between processes.
 class EveryTransport : public EveryPath {};
 
+// Of those, the ones on which each peer costs a descriptor.
+class EveryTransportWithSockets : public EveryPath {};
+
 // For promises that do not depend on the path. It runs over shared memory.
 class Api : public Scenario {
  protected:
@@ -90,5 +93,8 @@ class Tcp : public Scenario {
 class Verbs : public EveryPath {};  // over both
 class Rc : public EveryPath {};
 class Ud : public EveryPath {};
+
+// Likewise with TEST_PATHS=ofi, over each provider that has RMA.
+class Ofi : public EveryPath {};
 
 }  // namespace weft::test

@@ -7,11 +7,6 @@
 
 namespace weft::test {
 
-bool tests_verbs() {
-  const char* wanted = std::getenv("TEST_PATHS");
-  return wanted != nullptr && std::string_view(wanted) == "verbs";
-}
-
 const std::vector<Path>& all_paths() {
   constexpr Backing kAllocated = Backing::kAllocated;
   constexpr Backing kRegistered = Backing::kRegistered;
@@ -36,7 +31,18 @@ const std::vector<Path>& all_paths() {
       {"ud_two_deep", "ud", "WEFT_TLS=ud WEFT_MAX_OUTSTANDING=2 WEFT_IB_SEND_QUEUE=2 WEFT_IB_RECEIVE_QUEUE=8",
        kAllocated, 0},
   };
-  return tests_verbs() ? verbs_paths : paths;
+  // strict and bare are test/ofi/demanding_provider.cc.
+  static const std::vector<Path> ofi_paths = {
+      {"ofi_tcp", "ofi", "WEFT_TLS=ofi WEFT_OFI_PROVIDER=tcp", kRegistered, kEveryPutAndGet},
+      {"ofi_sockets", "ofi", "WEFT_TLS=ofi WEFT_OFI_PROVIDER=sockets", kAllocated, kEveryPutAndGet},
+      {"ofi_strict_two_deep", "ofi",
+       "WEFT_TLS=ofi WEFT_OFI_PROVIDER=strict WEFT_MAX_OUTSTANDING=2 WEFT_OFI_SEND_QUEUE=2 WEFT_OFI_RECEIVE_QUEUE=2",
+       kRegistered, kEveryPutAndGet},
+      {"ofi_bare", "ofi", "WEFT_TLS=ofi WEFT_OFI_PROVIDER=bare", kRegistered, 0},
+  };
+  const char* wanted = std::getenv("TEST_PATHS");
+  if (wanted == nullptr) return paths;
+  return std::string_view(wanted) == "verbs" ? verbs_paths : ofi_paths;
 }
 
 }  // namespace weft::test

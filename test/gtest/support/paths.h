@@ -19,6 +19,8 @@ constexpr std::uint32_t kEveryPutAndGet = (1 << 6) - 1;
 struct Path {
   [[nodiscard]] bool is(std::string_view name_of_transport) const { return name_of_transport == transport; }
   [[nodiscard]] bool is_verbs() const { return is("rc") || is("ud"); }
+
+  [[nodiscard]] bool tells_stopped_from_dead() const { return !is("ud") && !is("ofi"); }
   const char* name;
   const char* transport;  // Every endpoint between the sides must choose it.
   const char* settings;   // Separated by spaces.
@@ -27,8 +29,7 @@ struct Path {
   Sharing sharing = Sharing::kNothing;
 };
 
-// Those that need an RDMA device are listed only with TEST_PATHS=verbs, and then alone.
-bool tests_verbs();
+// TEST_PATHS=verbs or TEST_PATHS=ofi lists the paths of that module instead of the built-in ones.
 const std::vector<Path>& all_paths();
 
 }  // namespace weft::test

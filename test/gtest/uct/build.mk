@@ -29,6 +29,7 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/usage.cc \
   test/gtest/support/usage.h \
   test/gtest/support/waiting.cc \
+  test/gtest/ofi/ofi_test.cc \
   test/gtest/ucp/tag_failure_test.cc \
   test/gtest/ucp/tag_match_test.cc \
   test/gtest/ucp/tag_message_test.cc \
@@ -77,4 +78,5 @@ endif
 # The tests' time goes in the library and the harness. Optimising their bodies would only double the time to build them.
 test/gtest/uct/%.$(OBJEXT): CXXFLAGS += -Og -g1
 test/gtest/ucp/%.$(OBJEXT): CXXFLAGS += -Og -g1
+test/gtest/ofi/%.$(OBJEXT): CXXFLAGS += -Og -g1
 endif

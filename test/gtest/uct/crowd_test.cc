@@ -78,7 +78,7 @@ void await_solitude(Side& side) {
 
 std::size_t open_descriptors() { return names_in("/proc/self/fd").size(); }
 
-TEST_P(EveryTransport, PeersPastTheDescriptorLimitAreToldItAndAreServedOnceOthersLeave) {
+TEST_P(EveryTransportWithSockets, PeersPastTheDescriptorLimitAreToldItAndAreServedOnceOthersLeave) {
   constexpr int kPeers = 200;
   run(
       [](Side& server) {
@@ -116,7 +116,7 @@ TEST_P(EveryTransport, PeersPastTheDescriptorLimitAreToldItAndAreServedOnceOther
       });
 }
 
-TEST_P(EveryTransport, ConnectingPastTheDescriptorLimitNamesItAndWorksAgainLater) {
+TEST_P(EveryTransportWithSockets, ConnectingPastTheDescriptorLimitNamesItAndWorksAgainLater) {
   run(
       [](Side& client) {
         Visitor(client, client.address()).expect_served();
@@ -140,6 +140,28 @@ TEST_P(EveryTransport, ConnectingPastTheDescriptorLimitNamesItAndWorksAgainLater
         link.flush();
       },
       [](Side& server) { server.listen(); });
+}
+
+TEST_P(Verbs, PeersTakeNoDescriptors) {
+  run(
+      [](Side& server) {
+        server.handle(kId, [](const weft_message_t&) {});
+        server.barrier();
+        const std::size_t with_one = open_descriptors();
+        server.barrier();
+        server.barrier();
+        EXPECT_EQ(open_descriptors(), with_one);
+        server.barrier();
+      },
+      [](Side& crowd) {
+        std::list<Visitor> visitors;
+        visitors.emplace_back(crowd, crowd.address()).expect_served();
+        crowd.barrier();
+        crowd.barrier();
+        for (int i = 0; i < 20; ++i) visitors.emplace_back(crowd, crowd.address()).expect_served();
+        crowd.barrier();
+        crowd.barrier();
+      });
 }
 
 // Under a sanitizer the heap reads as constant, and leaks are the sanitizer's to find.
@@ -291,7 +313,9 @@ TEST_P(EveryTransport, RanksThatOutnumberTheirCoresSpendMicrosecondsOnAMessage) 
       go_round(2);
       const auto before = processor_time();
       go_round(kLaps);
-      EXPECT_LT((processor_time() - before) / kLaps / 1us, (is_sanitized() ? 1000us : crowding.allowance) / 1us);
+      // In the guest each instruction is emulated, and a time slice is 4 ms.
+      const auto allowance = side.path().is_verbs() ? 3000us : is_sanitized() ? 1000us : crowding.allowance;
+      EXPECT_LT((processor_time() - before) / kLaps / 1us, allowance / 1us);
     });
   }
 }

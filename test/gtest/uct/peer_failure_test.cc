@@ -231,15 +231,15 @@ TEST_P(EveryPathBetweenProcesses, ASenderKilledInItsPackCallbackWakesTheReceiver
           link.send_number(0, kReplyId);
           link.flush();
           nap(5ms);  // The receiver falls asleep.
-          send_interrupted(link, length, [&] { sender.die(); });
+          send_interrupted(link, std::min(length, link.longest_message(kBcopy)), [&] { sender.die(); });
         });
   }
 }
 
 // One is stopped inside its pack callback, on an idle connection, and one with more sent to it than a socket holds.
-TEST_P(EveryTransport, StoppedPeersAreNotDeadEvenPastTheKeepaliveTimeout) {
+TEST_P(EveryTransport, StoppedPeersAreNotDeadEvenPastTheKeepaliveTimeoutIfTheTransportCanTell) {
   constexpr std::size_t kLength = 32 * kMiB;
-  set("WEFT_KEEPALIVE_TIMEOUT=100ms");
+  if (path().tells_stopped_from_dead()) set("WEFT_KEEPALIVE_TIMEOUT=100ms");
   set("WEFT_EMULATE=y");
   run_star(
       [&](Side& hub) {

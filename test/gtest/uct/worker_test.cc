@@ -137,6 +137,7 @@ TEST_P(EveryPathBetweenProcesses, ConnectingNeedsNothingFromThePeer) {
 }
 
 TEST_P(EveryPathBetweenProcesses, ConnectingToADestroyedWorkerFailsAtOnceOrLater) {
+  expect_deaths();
   run(
       [](Side& side) {
         side.barrier();

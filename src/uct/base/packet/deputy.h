@@ -11,19 +11,28 @@ namespace weft::uct {
 
 class Deputy {
  public:
-  // `serve` asks the device for the next event, and then takes in all that has arrived.
-  Deputy(ucs::EventLoop& loop, Action serve)
+  // It asks the device for the next event, and takes in all that has arrived. False if the descriptor will not tell of
+  // what comes next: then it is called again within a millisecond.
+  using Serve = ucs::Method<bool()>;
+
+  Deputy(ucs::EventLoop& loop, Serve serve)
       : serve_(serve),
         watch_(loop, Action::bind<&Deputy::step_in>(this)),
         later_(loop, Action::bind<&Deputy::step_in>(this), std::chrono::milliseconds(1),
                std::chrono::milliseconds(32)) {}
 
+  // A device that has no descriptor gives -1.
   Status start(int fd) {
     fd_ = fd;
-    return watch_.start(fd);
+    later_.arrange();
+    return fd >= 0 ? watch_.start(fd) : Status::kOk;
   }
 
   void note_visit() { later_.note_visit(); }
+
+  // The device has work that it does only when it is called.
+  void look_later() { later_.arrange(); }
+  void look_soon() { later_.hurry(); }
 
  private:
   void step_in() {
@@ -31,11 +40,12 @@ class Deputy {
       watch_.stop();
       return later_.arrange();
     }
-    serve_();
-    if (!watch_.active() && failed(watch_.start(fd_))) later_.arrange();
+    if (serve_() && (watch_.active() || !failed(watch_.start(fd_)))) return;
+    watch_.stop();
+    later_.arrange();
   }
 
-  Action serve_;
+  Serve serve_;
   int fd_ = -1;
   ucs::Watch watch_;
   Rescue later_;

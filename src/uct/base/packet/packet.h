@@ -2,9 +2,10 @@
 #pragma once
 
 #include "ucs/memory/pool.h"
-#include "ucs/memory/registration_cache.h"
+
 #include "ucs/sys/cpu.h"
 #include "uct/base/packet/wire.h"
+#include "uct/base/rdma/device.h"
 
 namespace weft::uct {
 
@@ -15,7 +16,7 @@ struct alignas(ucs::kCacheLine) Packet : ListNode<> {
 
   static constexpr size_t footprint(size_t capacity) { return sizeof(Packet) + kHeadroom + capacity; }
 
-  Packet(ucs::MemoryPool& from, const ucs::Pinned* registered_as) : pool(from), registration(registered_as) {}
+  Packet(ucs::MemoryPool& from, uintptr_t key) : pool(from), local_key(key) {}
 
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1) + kHeadroom; }
   Bytes bytes() { return {data(), length}; }
@@ -30,7 +31,7 @@ struct alignas(ucs::kCacheLine) Packet : ListNode<> {
   }
 
   ucs::MemoryPool& pool;
-  const ucs::Pinned* registration;
+  uintptr_t local_key;
   void* poster = nullptr;  // for whoever has given it to a device to receive into
   uint32_t length = 0;
   uint16_t holds = 1;  // its owner's, and the device's while that may read it

@@ -16,10 +16,20 @@ constexpr Duration kLongestRescueDelay = 800us;
 
 constexpr unsigned kPollsPerClockRead = 8;
 
+// A far device counts as slower, so that of equal ones the nearest is chosen.
+Interface::Properties completed(Interface::Properties properties, const ucs::Topology& topology) {
+  constexpr unsigned kLocalDistance = 10;
+  const unsigned distance = topology.distance_from_caller(topology.node_of_device(properties.device));
+  properties.latency += (std::max(distance, kLocalDistance) - kLocalDistance) * 10e-9;
+  properties.max_piece = properties.max_frame;
+  properties.is_network = true;
+  return properties;
+}
+
 }  // namespace
 
 PacketInterface::PacketInterface(Worker& worker, Properties properties, const Stream::Options& options)
-    : Interface(worker, std::move(properties)),
+    : Interface(worker, completed(std::move(properties), worker.context().topology())),
       stream_options_(options),
       rescue_(worker.event_loop(), Action::bind<&PacketInterface::stand_in>(this), kShortestRescueDelay,
               kLongestRescueDelay),

@@ -200,7 +200,8 @@ bool PacketLink::probe() {
 
 void PacketLink::keep_alive(Time time) {
   if (!is_open()) return;
-  if (std::exchange(has_heard_, false)) {
+  const bool is_stuck = stream_.is_stuck();
+  if (std::exchange(has_heard_, false) && !is_stuck) {
     heard_at_ = time;
     probes_ = 0;
     return;
@@ -211,9 +212,10 @@ void PacketLink::keep_alive(Time time) {
   // Counting the probes too means that a process that was itself stopped does not blame its peers on waking.
   if (silence >= iface_.keepalive_timeout() && probes_ == kProbesBeforeLoss) {
     return end(fail(Status::kPeerLost,
-                    "the peer has been silent for %.3g s (WEFT_KEEPALIVE_TIMEOUT): its process has ended or is "
+                    "the peer has not %s for %.3g s (WEFT_KEEPALIVE_TIMEOUT): its process has ended or is "
                     "stopped, or the network between has failed%s",
-                    ucs::to_seconds(silence), iface_.own_trouble().c_str()));
+                    is_stuck ? "confirmed what was sent" : "answered", ucs::to_seconds(silence),
+                    iface_.own_trouble().c_str()));
   }
   has_heard_ = probe();
   if (probes_ != kProbesBeforeLoss) ++probes_;

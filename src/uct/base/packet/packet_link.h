@@ -65,6 +65,7 @@ class PacketLink : public Link,
 
   // ---- For a transport.
 
+  [[nodiscard]] PacketInterface& iface() const { return iface_; }
   Time now() final { return ucs::now(); }
   void call();  // starts the handshake, unless that has been done
   [[nodiscard]] bool is_open() const { return state_ == State::kOpen && !end_; }

@@ -12,10 +12,18 @@ namespace {
 // A refused registration costs a dozen system calls, as ever smaller chunks are tried.
 constexpr Duration kPauseAfterRefusal = std::chrono::milliseconds(100);
 
+constexpr uint32_t kRights = WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_LOCAL_WRITE;
+
 // A smaller chunk would waste most of a huge page.
 constexpr size_t kWorthHugePage = ucs::kHugePageSize / 8;
 
 }  // namespace
+
+// What is polled and copied should be near the caller. One that may run anywhere is best served near the device.
+PacketHome::PacketHome(Context& of, RdmaDevice& for_device, bool in_huge_pages)
+    : context(of), device(for_device), numa_node(of.topology().node_of_caller()), huge_pages(in_huge_pages) {
+  if (numa_node < 0) numa_node = of.topology().node_of_device(device.name());
+}
 
 PacketPool::PacketPool(const Shape& shape, const PacketHome& home)
     : home_(home),
@@ -42,7 +50,7 @@ Packet* PacketPool::grow_and_get() {
 void PacketPool::find_chunk_of(const void* element) {
   for (const Chunk& chunk : chunks_) {
     latest_ = {chunk.mapping.data(), chunk.mapping.size()};
-    latest_registration_ = chunk.registration.get();
+    latest_key_ = DeviceMemory::of(*chunk.registration).local_key;
     if (contains(latest_, element)) return;
   }
 }
@@ -57,7 +65,7 @@ Result<std::byte*> PacketPool::allocate(size_t size, size_t /*alignment*/) {
   std::byte* start = chunk.mapping.data();
   ucs::place_on_node({start, size}, home_.numa_node);
   const Status status = ucs::without_exceptions([&] {
-    chunk.registration = WEFT_TRY(home_.context.cache().pin_uncached(home_.device, start, size, home_.rights));
+    chunk.registration = WEFT_TRY(home_.context.cache().pin_uncached(home_.device, start, size, kRights));
     chunks_.push_back(std::move(chunk));
     return Status::kOk;
   });

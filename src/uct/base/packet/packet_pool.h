@@ -10,9 +10,10 @@ namespace weft::uct {
 
 // Where a worker's packets for one device lie.
 struct PacketHome {
+  PacketHome(Context& of, RdmaDevice& for_device, bool in_huge_pages);
+
   Context& context;
-  ucs::PinningDevice& device;
-  uint32_t rights;  // those that let the device write to them
+  RdmaDevice& device;
   int numa_node;
   bool huge_pages;
 };
@@ -46,7 +47,7 @@ class PacketPool final : private ucs::ChunkSource {
   Packet* adopt(void* element) {
     if (!contains(latest_, element)) [[unlikely]]
       find_chunk_of(element);
-    return new (element) Packet(pool_, latest_registration_);
+    return new (element) Packet(pool_, latest_key_);
   }
   static bool contains(Bytes range, const void* address) {
     return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(range.data()) < range.size();
@@ -61,7 +62,7 @@ class PacketPool final : private ucs::ChunkSource {
   PacketHome home_;
   std::vector<Chunk> chunks_;
   Bytes latest_;  // the chunk that the last packet lay in
-  const ucs::Pinned* latest_registration_ = nullptr;
+  uintptr_t latest_key_ = 0;
   Time next_attempt_{};
   bool has_warned_ = false;
   ucs::MemoryPool pool_;

@@ -59,7 +59,7 @@ void Stream::push(Packet& packet) {
 
 void Stream::await_room() {
   awaits_room_ = true;
-  if (options_.is_lossy && is_open_ && resend_deadline_ == ucs::kNever) restart_timer();
+  if (is_lossy() && is_open_ && resend_deadline_ == ucs::kNever) restart_timer();
 }
 
 bool Stream::pump(bool keep_tail) {
@@ -68,7 +68,7 @@ bool Stream::pump(bool keep_tail) {
   while (!unsent_.empty() && in_flight_ < allowed_in_flight_ && !(keep_tail && &unsent_.front() == &unsent_.back())) {
     Packet& packet = unsent_.front();
     if (!send(packet)) return false;
-    if (options_.is_lossy) {
+    if (is_lossy()) {
       unacknowledged_.push_back(packet);
       ++in_flight_;
       if (in_flight_ == 1) restart_timer();
@@ -98,7 +98,7 @@ bool Stream::send(Packet& packet) {
   PacketHeader header = heading(PacketHeader::kData);
   header.sequence = packet.header().sequence;
   header.stamp = stamp_ + 1;
-  if (options_.is_lossy) {
+  if (is_lossy()) {
     header.asks = packet.is_lost || in_flight_ + 1 >= allowed_in_flight_ ? 1 : 0;  // nothing may follow it
     packet.sent_at = wire_.now();
   }
@@ -106,7 +106,7 @@ bool Stream::send(Packet& packet) {
   if (!wire_.transmit(packet)) return false;
   ++stamp_;
   note_told();
-  if (!options_.is_lossy && !asks_) owes_ack_ = false;  // only a kAck shows losses, but any packet shows room
+  if (!is_lossy() && !asks_) owes_ack_ = false;  // only a kAck shows losses, but any packet shows room
   return true;
 }
 
@@ -143,13 +143,20 @@ void Stream::note_told() {
 
 bool Stream::advance_ending() {
   if (!unsent_.empty() || in_flight_ != 0 || !wire_.has_delivered()) return true;
+  if (awaits_confirmation()) {
+    if (resend_deadline_ != ucs::kNever) return true;
+    probe();
+    if (!send_signal(PacketHeader::kAck)) return false;
+    resend_deadline_ = wire_.now() + kGoodbyePause;  // the question may overtake the packets
+    return true;
+  }
   if (ending_ == Ending::kWanted) {
     if (!send_signal(PacketHeader::kGoodbye)) return false;
     ending_ = Ending::kSaid;
     resend_deadline_ = wire_.now() + kGoodbyePause;
     return true;
   }
-  if (!options_.is_lossy) ending_ = Ending::kOver;
+  if (options_.delivery == Delivery::kInOrder) ending_ = Ending::kOver;
   return true;
 }
 
@@ -171,7 +178,7 @@ bool Stream::receive(Packet& packet, bool may_keep) {
 void Stream::take_data(Packet& packet, bool may_keep) {
   const uint32_t gap = packet.header().sequence - expected_;
   latest_stamp_ = packet.header().stamp;
-  if (gap != 0 || early_bits_ != 0 || packet.header().asks != 0) owes_ack_ = owes_ack_ || options_.is_lossy;
+  if (gap != 0 || early_bits_ != 0 || packet.header().asks != 0) owes_ack_ = owes_ack_ || is_lossy();
 
   const bool fits = gap < given_back_ + options_.window - expected_;  // an old one wraps, and does not
   if (!fits || (gap != 0 && (!may_keep || (early_bits_ >> gap & 1) != 0))) return packet.release();
@@ -187,7 +194,7 @@ void Stream::take_data(Packet& packet, bool may_keep) {
       break;
     }
   }
-  if (!options_.is_lossy) return;
+  if (!is_lossy()) return;
   if (expected_ - told_expected_ >= std::min<uint32_t>(kPacketsPerAck, options_.window / 2)) owes_ack_ = true;
   if (!owes_ack_ && ack_deadline_ == ucs::kNever) ack_deadline_ = wire_.now() + kAckDelay;
 }
@@ -200,11 +207,11 @@ void Stream::give_back(Packet& packet) {
 void Stream::take_signal(const PacketHeader& header, Bytes body) {
   if (header.kind == PacketHeader::kAck) {
     take_news(header, ByteReader(body).read<uint64_t>());
-    if (options_.is_lossy) find_losses(header.stamp);
+    if (is_lossy()) find_losses(header.stamp);
     owes_ack_ = owes_ack_ || header.asks != 0;
   } else if (header.kind == PacketHeader::kGoodbye && header.sequence == expected_) {
     peer_has_finished_ = true;
-    if (options_.is_lossy) send_signal(PacketHeader::kFarewell);
+    if (options_.delivery != Delivery::kInOrder) send_signal(PacketHeader::kFarewell);
   } else if (header.kind == PacketHeader::kFarewell && ending_ != Ending::kNone) {
     ending_ = Ending::kOver;
   }
@@ -215,6 +222,7 @@ void Stream::take_news(const PacketHeader& header, uint64_t held) {
   if (is_before(next_, header.acknowledged)) return;
   const uint32_t limit = header.acknowledged + std::min<uint32_t>(header.window, kWidestWindow);
   if (is_before(limit_, limit)) limit_ = limit;
+  if (is_before(confirmed_, header.acknowledged)) confirmed_ = header.acknowledged;
   if (in_flight_ == 0) return;
 
   const uint32_t in_flight_before = in_flight_;
@@ -289,8 +297,12 @@ void Stream::expire(Time time) {
   if (time < resend_deadline_) return;
   if (ending_ == Ending::kSaid) {
     resend_deadline_ = time + kGoodbyePause;
-    if (options_.is_lossy) ending_ = Ending::kWanted;
+    if (is_lossy()) ending_ = Ending::kWanted;
     if (++goodbyes_ == kGoodbyes) ending_ = Ending::kOver;
+    return;
+  }
+  if (!is_lossy()) {
+    resend_deadline_ = ucs::kNever;
     return;
   }
   if (in_flight_ != 0) {

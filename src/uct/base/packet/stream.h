@@ -27,15 +27,21 @@ class Stream {
     virtual bool transmit(Packet& packet) = 0;
     virtual bool signal(Bytes packet) = 0;
 
-    // For a wire that loses nothing: whether all that it was given has arrived.
+    // Whether all that it was given has arrived, as far as it can tell.
     virtual bool has_delivered() { return true; }
 
    protected:
     ~Wire() = default;
   };
 
+  enum class Delivery : uint8_t {
+    kInOrder,     // and has_delivered tells when
+    kInAnyOrder,  // and only the peer can tell when
+    kLossy,
+  };
+
   struct Options {
-    bool is_lossy;
+    Delivery delivery;
     uint8_t service;
     uint8_t window;  // from kNarrowestWindow to kWidestWindow
   };
@@ -63,6 +69,9 @@ class Stream {
   bool pump(bool keep_tail = false);
   void probe() { asks_ = owes_ack_ = true; }
   void hasten_ack() { owes_ack_ = owes_ack_ || ack_deadline_ != ucs::kNever; }
+
+  // Whether the peer lacks a packet, and has had none since the last call. A wire that should lose nothing may have.
+  bool is_stuck() { return std::exchange(confirmed_before_, confirmed_) == confirmed_ && awaits_confirmation(); }
 
   // Says goodbye, after all that was pushed.
   void finish() { ending_ = std::max(ending_, Ending::kWanted); }
@@ -96,6 +105,11 @@ class Stream {
 
   static constexpr uint32_t kFewestInFlight = 8;  // fewer would leave too little behind a lost packet to show it
 
+  [[nodiscard]] bool is_lossy() const { return options_.delivery == Delivery::kLossy; }
+  [[nodiscard]] bool awaits_confirmation() const {
+    return options_.delivery == Delivery::kInAnyOrder && confirmed_ != next_;
+  }
+
   PacketHeader heading(PacketHeader::Kind kind);
   bool send(Packet& packet);
   bool resend_lost();
@@ -120,6 +134,8 @@ class Stream {
   // The sending half. Sequence numbers start from the generation, and wrap.
   uint32_t next_ = id_.generation;
   uint32_t limit_ = next_ + kNarrowestWindow;
+  uint32_t confirmed_ = next_;  // the peer has every packet before this
+  uint32_t confirmed_before_ = next_;
   uint32_t in_flight_ = 0;
   uint32_t allowed_in_flight_ = kWidestWindow / 2;
   uint32_t successes_ = 0;         // since that was last raised

@@ -7,7 +7,9 @@
 namespace weft::uct::verbs {
 
 CompletionQueue::CompletionQueue(Worker& worker, const Handlers& handlers)
-    : worker_(worker), handlers_(handlers), deputy_(worker.event_loop(), Action::bind<&CompletionQueue::serve>(this)) {}
+    : worker_(worker),
+      handlers_(handlers),
+      deputy_(worker.event_loop(), Deputy::Serve::bind<&CompletionQueue::serve>(this)) {}
 
 Status CompletionQueue::open(Device& device, size_t entries) {
   channel_ = WEFT_TRY(adopt(ibv_create_comp_channel(device.context()), "create a completion channel", device.name()));
@@ -56,9 +58,10 @@ void CompletionQueue::arm() {
   harvest();
 }
 
-void CompletionQueue::serve() {
+bool CompletionQueue::serve() {
   arm();
   handlers_.on_deputy_harvest();
+  return is_armed_;
 }
 
 }  // namespace weft::uct::verbs

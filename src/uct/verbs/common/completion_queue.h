@@ -37,7 +37,7 @@ class CompletionQueue {
   static constexpr int kBatch = 16;
 
   int take_batch();
-  void serve();
+  bool serve();
 
   Worker& worker_;
   Handlers handlers_;

@@ -2,29 +2,46 @@
 #include "uct/verbs/common/device.h"
 
 #include "ucs/sys/fork.h"
-#include "ucs/sys/random.h"
+
 #include "ucs/sys/text.h"
 
 namespace weft::uct::verbs {
+namespace {
+
+struct MemoryRegion final : DeviceMemory {
+  Owned<ibv_mr> region;
+};
+
+// A device lets peers write only where it may write itself.
+unsigned flags_for(uint32_t rights) {
+  unsigned flags = 0;
+  if ((rights & WEFT_ACCESS_LOCAL_WRITE) != 0) flags |= IBV_ACCESS_LOCAL_WRITE;
+  if ((rights & WEFT_ACCESS_REMOTE_READ) != 0) flags |= IBV_ACCESS_REMOTE_READ;
+  if ((rights & WEFT_ACCESS_REMOTE_WRITE) != 0) flags |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+  if ((rights & WEFT_ACCESS_REMOTE_ATOMIC) != 0) flags |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  return flags;
+}
+
+}  // namespace
 
 Device::Device(std::string name, ucs::EventLoop& loop, const ucs::Log& log)
-    : name_(std::move(name)), log_(log), events_(loop, Action::bind<&Device::take_events>(this)) {}
+    : RdmaDevice(std::move(name)), log_(log), events_(loop, Action::bind<&Device::take_events>(this)) {}
 
 Result<std::unique_ptr<Device>> Device::open(ibv_device& device, ucs::EventLoop& loop, const ucs::Log& log) {
   if (device.transport_type != IBV_TRANSPORT_IB) {
     return fail(Status::kUnsupported, "it is neither InfiniBand nor RoCE: try the ofi transport");
   }
   std::unique_ptr<Device> self(new Device(ibv_get_device_name(&device), loop, log));
-  self->context_ = WEFT_TRY(adopt(ibv_open_device(&device), "open a context", self->name_));
+  self->context_ = WEFT_TRY(adopt(ibv_open_device(&device), "open a context", self->name()));
   // A child's share in the context would keep the queue pairs of a dead parent answering its peers.
   ucs::close_in_children(self->context_->cmd_fd, true);
   ucs::unmap_in_children("/infiniband/uverbs");
 
   if (const int error = ibv_query_device(self->context(), &self->limits_)) {
-    return refused(error, "query the limits", self->name_);
+    return refused(error, "query the limits", self->name());
   }
-  self->domain_ = WEFT_TRY(adopt(ibv_alloc_pd(self->context()), "create a protection domain", self->name_));
-  self->tag_ = WEFT_TRY(ucs::random_value<uint32_t>()) | 1;
+  self->domain_ = WEFT_TRY(adopt(ibv_alloc_pd(self->context()), "create a protection domain", self->name()));
+
   WEFT_TRY(ucs::make_non_blocking(self->context_->async_fd));
   WEFT_TRY(self->events_.start(self->context_->async_fd));
   return self;
@@ -39,10 +56,15 @@ bool Device::is_software() const { return limits_.vendor_id == 0xffffff; }
 
 Result<std::unique_ptr<ucs::Pinned>> Device::pin(std::byte* address, size_t length, uint32_t rights) {
   auto pinned = std::make_unique<MemoryRegion>();
-  pinned->region.reset(ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uintptr_t>(address), rights));
-  if (pinned->region) return pinned;
+  pinned->region.reset(
+      ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uintptr_t>(address), flags_for(rights)));
+  if (pinned->region) {
+    pinned->local_key = pinned->region->lkey;
+    pinned->remote_key = pinned->region->rkey;
+    return pinned;
+  }
   const int error = errno;
-  return refused(error, ("register " + ucs::format_size(length)).c_str(), name_);
+  return refused(error, ("register " + ucs::format_size(length)).c_str(), name());
 }
 
 // Each is acknowledged at once, as destroying the queue that it is about waits for that.
@@ -60,15 +82,15 @@ void Device::take_events() {
         break;
       case IBV_EVENT_DEVICE_FATAL:
         has_failed_.store(true, std::memory_order_relaxed);
-        log_.error("%s has failed or was removed, and its endpoints with it: see dmesg", name_.c_str());
+        log_.error("%s has failed or was removed, and its endpoints with it: see dmesg", name().c_str());
         return events_.stop();  // its descriptor stays ready for good
       case IBV_EVENT_CQ_ERR:
       case IBV_EVENT_SRQ_ERR:
         has_failed_.store(true, std::memory_order_relaxed);
-        log_.error("%s reports \"%s\", so its endpoints fail: see dmesg", name_.c_str(), ibv_event_type_str(type));
+        log_.error("%s reports \"%s\", so its endpoints fail: see dmesg", name().c_str(), ibv_event_type_str(type));
         break;
       default:  // a queue pair's trouble also reaches its endpoint, as a completion
-        log_.debug("%s reports \"%s\"", name_.c_str(), ibv_event_type_str(type));
+        log_.debug("%s reports \"%s\"", name().c_str(), ibv_event_type_str(type));
     }
   }
 }
@@ -82,7 +104,7 @@ void Device::take_port_event(ibv_event_type type, uint8_t port) {
   const char* news = "has a new address or partition from the subnet manager: peers may no longer reach it";
   if (type == IBV_EVENT_PORT_ACTIVE) news = "is up again";
   if (type == IBV_EVENT_PORT_ERR) news = "has gone down";
-  log_.warn("port %s:%u %s", name_.c_str(), port, news);
+  log_.warn("port %s:%u %s", name().c_str(), port, news);
 }
 
 }  // namespace weft::uct::verbs

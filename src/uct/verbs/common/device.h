@@ -4,36 +4,26 @@
 #include <atomic>
 
 #include "ucs/async/event_loop.h"
-#include "ucs/memory/registration_cache.h"
+
 #include "ucs/sys/log.h"
+#include "uct/base/rdma/device.h"
 #include "uct/verbs/common/handles.h"
 
 namespace weft::uct::verbs {
 
-struct MemoryRegion final : ucs::Pinned {
-  static const ibv_mr& of(const ucs::Pinned& pinned) { return *static_cast<const MemoryRegion&>(pinned).region; }
-
-  Owned<ibv_mr> region;
-};
-
-class Device final : public ucs::PinningDevice {
+class Device final : public RdmaDevice {
  public:
   // Its events are served by `loop`.
   static Result<std::unique_ptr<Device>> open(ibv_device& device, ucs::EventLoop& loop, const ucs::Log& log);
   ~Device();
 
-  // `rights` are IBV_ACCESS_ bits.
   Result<std::unique_ptr<ucs::Pinned>> pin(std::byte* address, size_t length, uint32_t rights) override;
 
-  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
   [[nodiscard]] ibv_pd* domain() const { return domain_.get(); }
   [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
   [[nodiscard]] bool has_atomics() const { return limits_.atomic_cap != IBV_ATOMIC_NONE; }
   [[nodiscard]] bool is_software() const;
-
-  // Random and not zero. It tells a peer which entry of a packed key is for the device that it has reached.
-  [[nodiscard]] uint32_t tag() const { return tag_; }
 
   [[nodiscard]] bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
   [[nodiscard]] bool is_port_down(uint8_t port) const { return is_down_[port].load(std::memory_order_relaxed); }
@@ -47,12 +37,11 @@ class Device final : public ucs::PinningDevice {
   void take_events();
   void take_port_event(ibv_event_type type, uint8_t port);
 
-  std::string name_;
   const ucs::Log& log_;
   Owned<ibv_context> context_;
   Owned<ibv_pd> domain_;
   ibv_device_attr limits_{};
-  uint32_t tag_ = 0;
+
   std::atomic<bool> has_failed_ = false;
   std::array<std::atomic<bool>, 256> is_down_{};
   std::array<std::atomic<bool>, 256> is_used_{};

@@ -1,8 +1,6 @@
 // Posts receive buffers in batches.
 #include "uct/verbs/common/receive_queue.h"
 
-#include "uct/verbs/common/device.h"
-
 namespace weft::uct::verbs {
 
 Status ReceiveQueue::fill_to(size_t count) {
@@ -32,7 +30,7 @@ int ReceiveQueue::post_batch() {
     Packet& packet = *packets[length];
     packet.poster = this;
     pieces[length] = {reinterpret_cast<uintptr_t>(packet.data() - shape_.headroom), shape_.headroom + shape_.capacity,
-                      MemoryRegion::of(*packet.registration).lkey};
+                      uint32_t(packet.local_key)};
     requests[length] = {reinterpret_cast<uintptr_t>(&packet), requests.data() + length + 1, &pieces[length], 1};
   }
   if (length == 0) return ENOMEM;

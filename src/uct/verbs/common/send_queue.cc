@@ -104,7 +104,7 @@ SendQueue::Slot& SendQueue::append(const Request& request, const ibv_sge& piece,
 
 void SendQueue::add(const Request& request, Packet& packet, void* token) {
   packet.hold();
-  const ibv_sge piece = piece_of(packet.bytes(), MemoryRegion::of(*packet.registration).lkey);
+  const ibv_sge piece = piece_of(packet.bytes(), uint32_t(packet.local_key));
   if (packet.length <= max_inline_ && token == nullptr) {
     append(request, piece, IBV_SEND_INLINE);
     chain_.inlined_[chain_.length_ - 1] = &packet;

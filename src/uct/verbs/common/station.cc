@@ -10,12 +10,6 @@ namespace {
 constexpr size_t kMostSendBuffers = 4096;
 constexpr Duration kPauseBeforeRestart = std::chrono::milliseconds(100);
 
-// What is polled and copied should be near the caller. One that may run anywhere is best served near the device.
-int node_for(const ucs::Topology& topology, const Port& port) {
-  const int node = topology.node_of_caller();
-  return node >= 0 ? node : topology.node_of_device(port.name());
-}
-
 }  // namespace
 
 size_t depth_within(uint64_t setting, int device_limit, const Device& device) {
@@ -25,8 +19,7 @@ size_t depth_within(uint64_t setting, int device_limit, const Device& device) {
 Station::Station(Worker& worker, Port& port, bool huge_pages)
     : worker_(worker),
       port_(port),
-      home_{worker.context(), port.device(), IBV_ACCESS_LOCAL_WRITE, node_for(worker.context().topology(), port),
-            huge_pages},
+      home_(worker.context(), port.device(), huge_pages),
       send_depth_(
           depth_within(worker.context().settings().get(kSendQueue), port.device().limits().max_qp_wr, port.device())),
       receive_depth_(depth_within(worker.context().settings().get(kReceiveQueue), port.device().limits().max_qp_wr,

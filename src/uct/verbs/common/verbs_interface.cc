@@ -4,31 +4,24 @@
 #include <algorithm>
 
 #include "ucs/sys/text.h"
-#include "ucs/sys/topology.h"
+
 #include "uct/verbs/common/settings.h"
 
 namespace weft::uct::verbs {
 namespace {
 
-constexpr unsigned kLocalDistance = 10;
-
-// Fills in what follows from the port. A far one counts as slower, so that of equal devices the nearest is chosen.
-Interface::Properties on_port(Interface::Properties properties, const Port& port, const ucs::Topology& topology) {
-  const unsigned distance = topology.distance_from_caller(topology.node_of_device(port.name()));
+Interface::Properties on_port(Interface::Properties properties, const Port& port) {
   properties.device = port.name();
-  properties.max_piece = properties.max_frame;
   properties.latency *= port.device().is_software() ? 10 : 1;
-  properties.latency += (std::max(distance, kLocalDistance) - kLocalDistance) * 10e-9;
   properties.bandwidth *= port.bandwidth();
-  properties.is_network = true;
   return properties;
 }
 
 }  // namespace
 
 VerbsInterface::VerbsInterface(Worker& worker, const Site& site, Service service, Properties properties, size_t window)
-    : PacketInterface(worker, on_port(std::move(properties), site.station->port(), worker.context().topology()),
-                      {.is_lossy = service == kUd,
+    : PacketInterface(worker, on_port(std::move(properties), site.station->port()),
+                      {.delivery = service == kUd ? Stream::Delivery::kLossy : Stream::Delivery::kInOrder,
                        .service = service,
                        .window = uint8_t(std::min<size_t>(window, worker.context().settings().get(kReceiveQueue)))}),
       station_(site.station),

@@ -9,8 +9,8 @@ namespace weft::uct::verbs::rc {
 
 class DeviceAtomic {
  public:
-  DeviceAtomic(const weft_atomic_t& atomic, uint64_t address, uint32_t key)
-      : atomic_(atomic), address_(address), key_(key) {}
+  DeviceAtomic(const weft_atomic_t& atomic, uint64_t address, uint64_t key, uint64_t guess = 0)
+      : atomic_(atomic), address_(address), key_(key), found_(guess) {}
 
   [[nodiscard]] bool is_loop() const {
     return atomic_.width != 8 || (atomic_.op != WEFT_ATOMIC_ADD && atomic_.op != WEFT_ATOMIC_COMPARE_SWAP);
@@ -36,7 +36,7 @@ class DeviceAtomic {
     return !is_loop() || found == guess || changed(found) == found;
   }
 
-  [[nodiscard]] Bytes old_value() const { return ucs::bytes_of(found_).subspan(offset(), atomic_.width); }
+  [[nodiscard]] uint64_t old_value() const { return atomic_.width == 8 ? found_ : uint32_t(found_ >> 8 * offset()); }
 
  private:
   [[nodiscard]] size_t offset() const { return address_ % sizeof found_; }
@@ -54,7 +54,7 @@ class DeviceAtomic {
   weft_atomic_t atomic_;
   uint64_t address_;
   uint32_t key_;
-  uint64_t found_ = 0;  // at first, a guess
+  uint64_t found_;  // at first, a guess
 };
 
 }  // namespace weft::uct::verbs::rc

@@ -1,7 +1,9 @@
 // Opens the interface of rc, and its engine.
 #include "uct/verbs/rc/interface.h"
 
+#include "uct/verbs/common/settings.h"
 #include "uct/verbs/rc/link.h"
+#include "uct/verbs/rc/loopback.h"
 
 namespace weft::uct::verbs::rc {
 namespace {
@@ -21,29 +23,35 @@ Interface::Properties properties_on(const Device& device) {
 
 }  // namespace
 
-RcInterface::RcInterface(Worker& worker, const Site& site, Domain& domain)
+RcInterface::RcInterface(Worker& worker, const Site& site, RdmaDomain& domain)
     : VerbsInterface(worker, site, kRc, properties_on(site.station->port().device()),
                      Engine::window_on(site.station->port().device())),
-      domain_(domain),
-      transfers_("rc transfers", worker.log()) {}
+      commons_{domain, port().device(), port().longest_message(), {"rc transfers", worker.log()}} {}
 
 Status RcInterface::open_engine() {
   if (engine_) return Status::kOk;
   auto engine = std::make_unique<Engine>(*this, station());
   WEFT_TRY(engine->open());
   engine_ = std::move(engine);
-  domain_.note_use();
+  commons_.domain.note_use();
   return Status::kOk;
 }
 
-Result<std::unique_ptr<PacketLink>> RcInterface::make_link(LinkId id) { return std::make_unique<RcLink>(*this, id); }
+Result<std::unique_ptr<PacketLink>> RcInterface::make_link(LinkId id) {
+  return std::make_unique<RcLink>(*this, commons_, id);
+}
 
 void RcInterface::replenish() {
   station().replenish();
   if (engine_) engine_->replenish();
 }
 
-std::unique_ptr<Interface> make_interface(Worker& worker, const VerbsInterface::Site& site, Domain& domain) {
+Status add_port(RdmaDomain& domain, Port& port, const ucs::Settings& settings) {
+  if (port.device().has_atomics()) domain.add_loopback(std::make_unique<RcLoopback>(port, settings.get(kRcTimeout)));
+  return domain.add_device(port.device());
+}
+
+std::unique_ptr<Interface> make_interface(Worker& worker, const VerbsInterface::Site& site, RdmaDomain& domain) {
   return std::make_unique<RcInterface>(worker, site, domain);
 }
 

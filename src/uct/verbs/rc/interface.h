@@ -1,21 +1,19 @@
 // The interface of rc. Its handshakes go by its station, and all else by its engine.
 #pragma once
 
+#include "uct/base/rdma/rdma_link.h"
 #include "uct/verbs/rc/engine.h"
 #include "uct/verbs/rc/rc.h"
-#include "uct/verbs/rc/transfer.h"
 
 namespace weft::uct::verbs::rc {
 
 class RcInterface final : public VerbsInterface {
  public:
-  RcInterface(Worker& worker, const Site& site, Domain& domain);
+  RcInterface(Worker& worker, const Site& site, RdmaDomain& domain);
   ~RcInterface() override { destroy_links(); }
 
   Status open_engine();
   [[nodiscard]] Engine& engine() const { return *engine_; }
-  [[nodiscard]] Domain& domain() const { return domain_; }
-  ucs::ObjectPool<Transfer>& transfers() { return transfers_; }
 
   void ring() override {
     if (engine_) engine_->chain().ring();
@@ -32,8 +30,7 @@ class RcInterface final : public VerbsInterface {
   void arm_device() override { engine_->completions().arm(); }
   void replenish() override;
 
-  Domain& domain_;
-  ucs::ObjectPool<Transfer> transfers_;
+  RdmaCommons commons_;
   std::unique_ptr<Engine> engine_;  // there by the time that it is polled
 };
 

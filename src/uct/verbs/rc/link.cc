@@ -1,11 +1,9 @@
-// Connects an rc link, carries its packets, and ends it.
+// Connects an rc link, makes its requests, and ends it.
 #include "uct/verbs/rc/link.h"
-
-#include <algorithm>
-#include <thread>
 
 #include "ucs/sys/text.h"
 #include "uct/verbs/common/settings.h"
+#include "uct/verbs/rc/atomic.h"
 
 namespace weft::uct::verbs::rc {
 namespace {
@@ -14,6 +12,17 @@ constexpr Request kSend{IBV_WR_SEND};
 
 // A write of no bytes needs no key and no receive buffer, and the peer's device answers it unaided.
 constexpr Request kEmptyWrite{IBV_WR_RDMA_WRITE};
+
+Request request_for(Operation::Kind kind, const DeviceAddress& remote) {
+  Request request{kind == Operation::Kind::kPut ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ};
+  request.remote.rdma = {remote.address, uint32_t(remote.key)};
+  return request;
+}
+
+// Between its requests, a loop keeps its guess as the old value.
+DeviceAtomic atomic_of(const Transfer& transfer) {
+  return {transfer.atomic, transfer.remote.address, transfer.remote.key, transfer.old_value};
+}
 
 }  // namespace
 
@@ -31,11 +40,13 @@ Status RcLink::prepare(ByteWriter& terms) {
 
 Status RcLink::start(Bytes peer_path, ByteReader& peer_terms) {
   const auto terms = peer_terms.read<QueuePair::Terms>();
-  peer_device_ = peer_terms.read<uint32_t>();
+  const auto peer_device = peer_terms.read<uint32_t>();
   const std::optional<DatagramPath> path = DatagramPath::unpack(peer_path);
   if (!peer_terms.ok() || !path) return fail(Status::kProtocol, "the peer's terms of connection make no sense");
   peer_ = path->location;
-  can_read_ = terms.reads != 0;
+  const Interface::Properties& own = rc_.properties();
+  const uint32_t operations = own.native_registered | (own.has_atomics ? uint32_t{WEFT_OP_ATOMIC} : 0);
+  meet(peer_device, operations & (terms.reads != 0 ? kAllOperations : kPutOperations));
   WEFT_TRY(ucs::without_exceptions([&] {
     return connection_->pair.connect(rc_.port(), peer_, connection_->terms, terms,
                                      rc_.worker().context().settings().get(kRcTimeout));
@@ -74,8 +85,8 @@ bool RcLink::probe() {
 }
 
 bool RcLink::pump_device() {
-  bool has_all_it_needs = unposted_ == nullptr || post(*unposted_);
-  if (!drains_.empty() && sends().signalled() < drains_.back().range.address) has_all_it_needs &= signal_all();
+  bool has_all_it_needs = RdmaLink::pump_device();
+  if (sends().signalled() < awaited()) has_all_it_needs &= signal_all();
   if (connection_->receives) {
     connection_->receives->replenish();
     has_all_it_needs &= !connection_->receives->is_empty();
@@ -83,10 +94,50 @@ bool RcLink::pump_device() {
   return has_all_it_needs;
 }
 
-void RcLink::on_room() {
-  finish_drains();
-  rc_.note_room();
-  rc_.note_work(*this);
+// ---- Memory
+
+Status RcLink::put(Bytes data, const RemoteKey& key, uint64_t address, bool more) {
+  if (data.size() > kLongestSignal) return RdmaLink::put(data, key, address, more);
+  const bool gathers = more || rc_.is_in_burst();
+  const Request request = request_for(Operation::Kind::kPut, device_address(key, address));
+  if (!is_open() || !sends().add_copy(request, data, gathers)) return refuse();
+  finish_adding(gathers);
+  return Status::kOk;
+}
+
+Status RcLink::drain(Operation& operation) {
+  const Status status = RdmaLink::drain(operation);
+  if (status == Status::kInProgress && is_open() && !signal_all()) static_cast<void>(refuse());
+  return status;
+}
+
+Packet* RcLink::take_bounce(size_t length) {
+  return length <= kLongestSignal ? rc_.engine().chain().take_scrap() : rc_.take_packet();
+}
+
+void RcLink::post_put(Packet& packet, const DeviceAddress& to) {
+  sends().add(request_for(Operation::Kind::kPut, to), packet);
+}
+
+void RcLink::post_bounce(Transfer& transfer) {
+  if (transfer.is_atomic()) transfer.bounce->length = sizeof(uint64_t);
+  sends().add(transfer.is_atomic() ? atomic_of(transfer).request() : request_for(transfer.kind, transfer.remote),
+              *transfer.bounce, &transfer);
+}
+
+void RcLink::post_piece(Transfer& transfer, MutableBytes piece, uintptr_t local_key) {
+  const ibv_sge entry{reinterpret_cast<uintptr_t>(piece.data()), uint32_t(piece.size()), uint32_t(local_key)};
+  sends().add(request_for(transfer.kind, transfer.remote), entry, &transfer);
+}
+
+bool RcLink::holds_back(const Transfer& atomic) const { return atomic_of(atomic).is_loop(); }
+
+bool RcLink::take_answer(Transfer& atomic) {
+  const auto found = ByteReader(atomic.bounce->bytes()).read<uint64_t>();
+  DeviceAtomic attempt = atomic_of(atomic);
+  const bool is_done = attempt.take_answer(found);
+  atomic.old_value = is_done ? attempt.old_value() : found;
+  return is_done;
 }
 
 // ---- The end
@@ -99,41 +150,9 @@ void RcLink::on_broken(Status status) {
   end(ucs::without_exceptions(explain));
 }
 
-// A request cannot be taken back, short of failing the queue pair and with it the frames behind, which must arrive. So
-// this waits for the requests that use the caller's buffers. They need nothing of the peer but its device, and take
-// milliseconds.
-void RcLink::let_go() {
-  while (drains_.pop_front() != nullptr) {
-  }
-  while (!unpacks_.empty()) rc_.transfers().destroy(unpacks_.front());
-  for (Transfer& transfer : transfers_) transfer.operation = nullptr;
-  if (unposted_ != nullptr && !unposted_->atomic) {
-    Transfer& cut_short = *std::exchange(unposted_, nullptr);
-    if (cut_short.unfinished_requests == 0) finish(cut_short);
-  }
-  for (const Time deadline = ucs::after(rc_.worker().limits().close_timeout);
-       is_open() && must_wait_before_closing();) {
-    pump_device();
-    rc_.ring();
-    rc_.harvest();
-    if (ucs::now() >= deadline) end(fail(Status::kTimedOut, "its transfers did not end"));
-    std::this_thread::yield();
-  }
-  if (has_ended()) stop();
-}
-
-bool RcLink::must_wait_before_closing() const {
-  for (const Transfer& transfer : transfers_) {
-    if (transfer.bounce == nullptr || &transfer == unposted_) return true;
-  }
-  return false;
-}
-
-// Its operations are left to the endpoint, which fails them when it closes the link.
 void RcLink::stop() {
   if (connection_) rc_.engine().bury(std::move(connection_));
-  unposted_ = nullptr;
-  while (!transfers_.empty()) rc_.transfers().destroy(transfers_.front());
+  RdmaLink::stop();
 }
 
 std::string RcLink::describe() const {

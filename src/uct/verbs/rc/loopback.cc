@@ -11,17 +11,18 @@ constexpr int kTimeoutsUntilGivingUp = 14;
 
 }  // namespace
 
-Status Loopback::open() {
+Result<RdmaDevice*> RcLoopback::open() {
   const std::lock_guard lock(mutex_);
-  return connect();
+  WEFT_TRY(connect());
+  return &port_.device();
 }
 
-Status Loopback::connect() {
+Status RcLoopback::connect() {
   if (pair_.handle) return Status::kOk;
   Device& device = port_.device();
   registration_.reset();
   answer_ = WEFT_TRY(ucs::Mapping::for_device(ucs::page_size(), false));
-  registration_ = WEFT_TRY(device.pin(answer_.data(), answer_.size(), IBV_ACCESS_LOCAL_WRITE));
+  registration_ = WEFT_TRY(device.pin(answer_.data(), answer_.size(), WEFT_ACCESS_LOCAL_WRITE));
   completions_ = WEFT_TRY(
       adopt(ibv_create_cq(device.context(), 1, nullptr, nullptr, 0), "create a completion queue", device.name()));
   QueuePair pair = WEFT_TRY(QueuePair::create(port_, {IBV_QPT_RC, completions_.get(), nullptr, 1, 1}));
@@ -31,7 +32,8 @@ Status Loopback::connect() {
   return Status::kOk;
 }
 
-Result<uint64_t> Loopback::apply(DeviceAtomic atomic) {
+Result<uint64_t> RcLoopback::apply(const weft_atomic_t& wanted, uint64_t address, uint64_t key) {
+  DeviceAtomic atomic(wanted, address, key);
   const std::lock_guard lock(mutex_);
   WEFT_TRY(ucs::without_exceptions([&] { return connect(); }));
   do {
@@ -40,13 +42,12 @@ Result<uint64_t> Loopback::apply(DeviceAtomic atomic) {
       return status;
     }
   } while (!atomic.take_answer(*answer_.at<uint64_t>()));
-  uint64_t old = 0;
-  std::memcpy(&old, atomic.old_value().data(), atomic.old_value().size());
-  return old;
+  return atomic.old_value();
 }
 
-Status Loopback::post_and_wait(const Request& request) {
-  ibv_sge piece{reinterpret_cast<uintptr_t>(answer_.data()), sizeof(uint64_t), MemoryRegion::of(*registration_).lkey};
+Status RcLoopback::post_and_wait(const Request& request) {
+  ibv_sge piece{reinterpret_cast<uintptr_t>(answer_.data()), sizeof(uint64_t),
+                uint32_t(DeviceMemory::of(*registration_).local_key)};
   ibv_send_wr entry{};
   entry.sg_list = &piece;
   entry.num_sge = 1;

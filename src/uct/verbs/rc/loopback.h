@@ -1,4 +1,4 @@
-// A queue pair that is connected to itself. By it, atomics that come by any other way go through the device too.
+// A queue pair that is connected to itself.
 #pragma once
 
 #include <mutex>
@@ -8,13 +8,12 @@
 
 namespace weft::uct::verbs::rc {
 
-class Loopback {
+class RcLoopback final : public Loopback {
  public:
-  Loopback(const Port& port, Duration timeout) : port_(port), timeout_(timeout) {}
+  RcLoopback(const Port& port, Duration timeout) : Loopback(port.name()), port_(port), timeout_(timeout) {}
 
-  // Any thread may call these.
-  Status open();
-  Result<uint64_t> apply(DeviceAtomic atomic);  // it waits for the device, which takes microseconds
+  Result<RdmaDevice*> open() override;
+  Result<uint64_t> apply(const weft_atomic_t& wanted, uint64_t address, uint64_t key) override;
 
  private:
   Status connect();
