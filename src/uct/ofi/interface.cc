@@ -20,6 +20,9 @@ constexpr size_t kLongestPacket = 16 << 10;
 constexpr unsigned kRefusalsBeforePausing = 1000;
 constexpr Duration kPauseAfterRefusals = 1ms;
 
+// Removing a peer from the address vector can end what the provider has yet to deliver, so that waits a second or more.
+constexpr unsigned kTicksBeforeRemoval = 3;
+
 constexpr Duration kTimeToCancel = 200ms;
 
 size_t packet_size_of(const Offer& offer) { return std::min(kLongestPacket, offer.info->ep_attr->max_msg_size); }
@@ -138,7 +141,19 @@ Result<Link*> OfiInterface::connect(const Address& peer, bool insists) {
 Result<Peer*> OfiInterface::find_peer(Bytes path) {
   const auto entry = peers_.try_emplace({path.begin(), path.end()}, Peer{FI_ADDR_NOTAVAIL}).first;
   if (entry->second.address == FI_ADDR_NOTAVAIL) entry->second.address = WEFT_TRY(port_.insert(name_in(path)));
+  entry->second.idle_ticks = 0;
   return &entry->second;
+}
+
+void OfiInterface::tick() {
+  for (auto entry = peers_.begin(); entry != peers_.end();) {
+    Peer& peer = entry->second;
+    peer.idle_ticks = peer.users == 0 ? peer.idle_ticks + 1 : 0;
+    const bool is_over = peer.idle_ticks > kTicksBeforeRemoval;
+    if (is_over && peer.address != FI_ADDR_NOTAVAIL) port_.remove(peer.address);
+    entry = is_over ? peers_.erase(entry) : std::next(entry);
+  }
+  PacketInterface::tick();
 }
 
 Status OfiInterface::send_letter(Bytes path, Bytes packet) {
@@ -165,7 +180,15 @@ Request* OfiInterface::make_request(Kind kind, Packet& packet) {
 
 void OfiInterface::destroy(Request& request) {
   if (request.packet != nullptr) request.packet->release();
+  if (request.orphaned_at != nullptr) --request.orphaned_at->users;
   requests_.destroy(request);
+}
+
+void OfiInterface::adopt(Request& request, Peer& peer) {
+  request.link = nullptr;
+  request.orphaned_at = &peer;
+  ++peer.users;
+  orphans_.push_back(request);
 }
 
 template <class Attempt>
@@ -198,7 +221,7 @@ Status OfiInterface::send_copy(Bytes packet, Peer& peer) {
   Request* request = make_request(Kind::kSend, *scrap);
   scrap->release();
   if (request == nullptr) return Status::kNoResource;
-  orphans_.push_back(*request);
+  adopt(*request, peer);
   const Status status = post(*request, peer);
   if (failed(status)) destroy(*request);
   return status;
@@ -220,12 +243,12 @@ void OfiInterface::replenish() {
 // libfabric has no sure way to end a request but to close its endpoint, which is left until all else has failed.
 void OfiInterface::reclaim(List<Request>& requests, Peer& peer) {
   for (Request& request : requests) {
-    request.link = nullptr;
+    adopt(request, peer);
     if (!borrows(request) || port_.is_shut()) continue;
     ++borrowing_orphans_;
     port_.cancel(request);
   }
-  orphans_.take_all(requests);
+
   const auto come_back = [&] {
     for (const Time deadline = ucs::after(kTimeToCancel); borrowing_orphans_ != 0 && ucs::now() < deadline;) {
       if (poll_port() == 0) std::this_thread::yield();

@@ -14,9 +14,11 @@
 
 namespace weft::uct::ofi {
 
-// A port of another worker. It stays in the address vector: leaving that can end what the provider has yet to deliver.
+// A port of another worker.
 struct Peer {
   fi_addr_t address;
+  unsigned users = 0;  // links, and requests that have none
+  unsigned idle_ticks = 0;
   unsigned refusals = 0;  // in a row
   Time next_attempt{};
 };
@@ -34,6 +36,7 @@ class OfiInterface final : public PacketInterface {
   void ring() override {}
   Packet* take_packet() override { return send_pool_.get(); }
   void harvest() override;
+  void tick() override;
 
   // ---- For its links.
 
@@ -73,6 +76,7 @@ class OfiInterface final : public PacketInterface {
   [[nodiscard]] Status check_reaches(Bytes path, bool insists) const;
   template <class Attempt>
   Status try_on(Peer& peer, Attempt attempt);
+  void adopt(Request& request, Peer& peer);
   size_t poll_port();
   void on_completion(Request& request, size_t length, Status status);
   bool try_to_arm();

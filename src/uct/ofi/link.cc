@@ -32,6 +32,7 @@ Status OfiLink::start(Bytes peer_path, ByteReader& peer_terms) {
   meet(peer_device, own_operations() & peer_terms.read<uint32_t>());
   return ucs::without_exceptions([&] {
     peer_ = WEFT_TRY(ofi_.find_peer(peer_path));
+    ++peer_->users;
     return Status::kOk;
   });
 }
@@ -109,6 +110,11 @@ bool OfiLink::take_answer(Transfer& atomic) {
 }
 
 // ---- The end
+
+OfiLink::~OfiLink() {
+  OfiLink::stop();
+  if (peer_ != nullptr) --peer_->users;
+}
 
 void OfiLink::stop() {
   while (!refused_.empty()) ofi_.destroy(refused_.front());

@@ -9,7 +9,7 @@ namespace weft::uct::ofi {
 class OfiLink final : public RdmaLink {
  public:
   OfiLink(OfiInterface& iface, RdmaCommons& commons, LinkId id) : RdmaLink(iface, commons, id), ofi_(iface) {}
-  ~OfiLink() override { OfiLink::stop(); }
+  ~OfiLink() override;
 
   void on_completion(Request& request, Status status);
   [[nodiscard]] std::string describe() const override;

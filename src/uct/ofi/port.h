@@ -13,6 +13,7 @@
 namespace weft::uct::ofi {
 
 class OfiLink;
+struct Peer;
 
 // A provider may write to its context while it has it.
 struct Request : fi_context2, ListNode<> {
@@ -36,6 +37,7 @@ struct Request : fi_context2, ListNode<> {
   Packet* packet = nullptr;  // which it holds
   Transfer* transfer = nullptr;
   OfiLink* link = nullptr;
+  Peer* orphaned_at = nullptr;
   uint64_t number = 0;
 };
 

@@ -84,16 +84,16 @@ TEST_P(Ofi, AtomicsAreTheProvidersWhereItHasThemAndARegistrationAsks) {
       [](Side& target) {
         const weft_interface_attr_t iface = ofi_interface(target);
         EXPECT_TRUE(iface.has_atomics != 0 || std::string_view(iface.device).ends_with(":tcp"));
-        target.expose(64, {.atomics_device = iface.has_atomics != 0 ? iface.device : nullptr});
+        target.expose(80, {.atomics_device = iface.has_atomics != 0 ? iface.device : nullptr});
       },
       2,
       [](Side& initiator) {
         const Remote remote = initiator.attach();
         const bool is_native = initiator.rank() == 1 && ofi_interface(initiator).has_atomics != 0;
-        const Remote own(remote, remote.rkey, remote.base + (initiator.rank() == 1 ? 0 : 32));
+        const Remote own(remote, remote.rkey, remote.base + (initiator.rank() == 1 ? 0 : 40));
         check_posted_atomics(own);
         check_fetching_atomics(initiator, own);
-        check_order_of_atomics(initiator, own, 100);
+        check_order_of_atomics(initiator, {own, own.rkey, own.base + 32}, 100);
         const weft_counters_t counters = initiator.counters();
         EXPECT_EQ(counters.emulated == 0, is_native);
       });

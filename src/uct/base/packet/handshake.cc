@@ -112,8 +112,9 @@ void PacketInterface::take_hello(const PacketHeader& header, Bytes body) {
   const Status status = ucs::without_exceptions([&] {
     WEFT_TRY(check_wire_version(uint16_t(hello.version)));
     if (is_closing_) return fail(Status::kPeerClosed, "the worker is being destroyed");
-    if (const auto known = answering_.find(key_of(hello.caller, hello.caller_link)); known != answering_.end()) {
-      if (!known->second->has_ended()) known->second->send_welcome(header.stamp);
+    if (const auto known = answered_.find(key_of(hello.caller, hello.caller_link)); known != answered_.end()) {
+      PacketLink* link = known->second.link;
+      if (link != nullptr && link->handshake_ && !link->has_ended()) link->send_welcome(header.stamp);
       return Status::kOk;
     }
     if (hello.max_packet < kPacketOverhead + kSmallestMaxFrame || hello.max_packet > max_packet()) {
@@ -143,7 +144,7 @@ Status PacketLink::answer(const PacketHeader& header, const Hello& hello, Bytes 
   WEFT_TRY(begin_handshake(State::kAnswering));
   WEFT_TRY(start(path, terms));
   stream_.open(hello.caller_link, header.window);
-  iface_.answering_[PacketInterface::key_of(hello.caller, hello.caller_link)] = this;
+  iface_.answered_[hello_key_ = PacketInterface::key_of(hello.caller, hello.caller_link)] = {this};
   send_welcome(header.stamp);
   return Status::kOk;
 }
@@ -157,7 +158,7 @@ void PacketLink::send_welcome(uint16_t stamp) {
 
 void PacketLink::confirm() {
   const WorkerId peer = handshake_->peer.id;
-  iface_.forget_handshake(*this);
+  handshake_.reset();
   state_ = State::kOpen;
   if (!failed(iface_.worker().accept(iface_, *this, peer))) return;
   is_closed_ = true;
@@ -165,9 +166,8 @@ void PacketLink::confirm() {
 }
 
 void PacketInterface::forget_handshake(PacketLink& link) {
-  if (!link.handshake_) return;
-  const auto known = answering_.find(key_of(link.handshake_->peer.id, link.stream_.peer()));
-  if (known != answering_.end() && known->second == &link) answering_.erase(known);
+  const auto known = answered_.find(link.hello_key_);
+  if (known != answered_.end() && known->second.link == &link) known->second.link = nullptr;
   link.handshake_.reset();
 }
 

@@ -15,6 +15,7 @@ constexpr Duration kShortestRescueDelay = 50us;
 constexpr Duration kLongestRescueDelay = 800us;
 
 constexpr unsigned kPollsPerClockRead = 8;
+constexpr unsigned kTicksToRemember = 2;
 
 // A far device counts as slower, so that of equal ones the nearest is chosen.
 Interface::Properties completed(Interface::Properties properties, const ucs::Topology& topology) {
@@ -187,6 +188,10 @@ void PacketInterface::tick() {
   const Time time = ucs::now();
   for (const std::unique_ptr<PacketLink>& link : links_) {
     if (link) link->keep_alive(time);
+  }
+  for (auto entry = answered_.begin(); entry != answered_.end();) {
+    const bool is_over = entry->second.link == nullptr && ++entry->second.ticks_since_end > kTicksToRemember;
+    entry = is_over ? answered_.erase(entry) : std::next(entry);
   }
   has_new_room_ = true;  // a pool that could not grow may be able to now
   settle();

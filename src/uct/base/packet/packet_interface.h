@@ -146,7 +146,12 @@ class PacketInterface : public Interface {
   const Duration keepalive_timeout_;
   std::vector<std::unique_ptr<PacketLink>> links_;  // by index, with gaps
   std::vector<uint32_t> free_indices_;
-  std::unordered_map<uint64_t, PacketLink*> answering_;
+  // So that a repeated hello makes no second link. It can come a while after the first has ended.
+  struct Answered {
+    PacketLink* link;
+    unsigned ticks_since_end = 0;
+  };
+  std::unordered_map<uint64_t, Answered> answered_;
 };
 
 }  // namespace weft::uct

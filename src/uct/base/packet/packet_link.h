@@ -120,6 +120,7 @@ class PacketLink : public Link,
   Stream stream_;
   Time heard_at_{};
   std::unique_ptr<Handshake> handshake_;
+  uint64_t hello_key_ = 0;
   ucs::Failure end_;
 };
 
