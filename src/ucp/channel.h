@@ -74,6 +74,7 @@ class Channel final : public uct::LayerPart, public ListNode<Starved> {
   void pump() override;
   Result<MutableBytes> data_room(size_t length) override;
   void on_data_placed(size_t length) override;
+  [[nodiscard]] bool has_exposed_buffers() const override;
   [[nodiscard]] bool is_waiting() const override;
   [[nodiscard]] std::string describe() const override;
   void end(const Failure& cause);

@@ -49,6 +49,13 @@ size_t Channel::expose(Transfer& transfer, uint32_t access, uint32_t flags, Muta
   return key_size;
 }
 
+bool Channel::has_exposed_buffers() const {
+  for (const Transfer& transfer : waiting_) {
+    if (transfer.exposed != nullptr) return true;
+  }
+  return false;
+}
+
 // ---- Moving the data
 
 void Channel::move_or_copy(Transfer& transfer, Bytes key) {

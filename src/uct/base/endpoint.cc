@@ -201,6 +201,7 @@ bool Endpoint::may_let_go() {
 
 void Endpoint::let_go() {
   deadline_.stop();
+  if (layer_part_ != nullptr && layer_part_->has_exposed_buffers()) link_->recall();
   std::exchange(link_, nullptr)->close();
   target_.reset();
   ucs::Failure cause;

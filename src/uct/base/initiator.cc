@@ -209,6 +209,7 @@ void Initiator::conclude(Operation& operation) {
   if (operation.kind == Kind::kFence) {
     fence_flush_started_ = false;
     if (!fenced_again_) endpoint_.gate().clear(Gate::kFences);
+    endpoint_.on_writable();  // no frame need have come, so nothing else may wake those that it held back
   }
   if (operation.completion != nullptr || operation.group != nullptr) {
     endpoint_.worker().complete(std::move(owned));

@@ -23,6 +23,7 @@ class LayerPart {
   virtual Result<MutableBytes> data_room(size_t length) = 0;
   virtual void on_data_placed(size_t length) = 0;
 
+  [[nodiscard]] virtual bool has_exposed_buffers() const = 0;  // to the peer's gets and puts
   [[nodiscard]] virtual bool is_waiting() const = 0;
   [[nodiscard]] virtual std::string describe() const = 0;
 };

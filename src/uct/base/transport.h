@@ -58,6 +58,10 @@ class Link {
   // committed, and is freed by its interface.
   virtual void close() = 0;
 
+  // Just before close, if the peer may be moving data to or from a buffer that is about to be given back. Then close
+  // returns only once the peer can no longer take such a transfer for a success.
+  virtual void recall() {}
+
   // Fails if the peer is known to be gone. Only links that write to a peer without its help need this.
   virtual Status check_peer() { return Status::kOk; }
 

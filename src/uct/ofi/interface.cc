@@ -23,7 +23,7 @@ constexpr Duration kPauseAfterRefusals = 1ms;
 // Removing a peer from the address vector can end what the provider has yet to deliver, so that waits a second or more.
 constexpr unsigned kTicksBeforeRemoval = 3;
 
-constexpr Duration kTimeToCancel = 200ms;
+constexpr Duration kTimeToCancel = 1s;
 
 size_t packet_size_of(const Offer& offer) { return std::min(kLongestPacket, offer.info->ep_attr->max_msg_size); }
 
@@ -153,6 +153,7 @@ void OfiInterface::tick() {
     if (is_over && peer.address != FI_ADDR_NOTAVAIL) port_.remove(peer.address);
     entry = is_over ? peers_.erase(entry) : std::next(entry);
   }
+  harvest();  // in case the descriptor has missed something
   PacketInterface::tick();
 }
 

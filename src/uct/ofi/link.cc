@@ -109,6 +109,11 @@ bool OfiLink::take_answer(Transfer& atomic) {
   return true;
 }
 
+bool OfiLink::is_device_stuck() {
+  const uint64_t oldest = unfinished_ != 0 ? completed() : UINT64_MAX;
+  return std::exchange(completed_before_, oldest) == oldest && unfinished_ != 0;
+}
+
 // ---- The end
 
 OfiLink::~OfiLink() {

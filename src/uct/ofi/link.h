@@ -21,6 +21,7 @@ class OfiLink final : public RdmaLink {
   bool signal(Bytes packet) override { return has_taken(ofi_.send_copy(packet, *peer_)); }
   bool has_delivered() override { return completed() == posted(); }
   bool pump_device() override { return post_refused() && RdmaLink::pump_device(); }
+  bool is_device_stuck() override;
   void stop() override;
 
   [[nodiscard]] bool has_room() const override { return refused_.empty() && unfinished_ < ofi_.send_depth(); }
@@ -43,6 +44,7 @@ class OfiLink final : public RdmaLink {
   List<Request> with_provider_;  // these two are in the order of their numbers
   List<Request> refused_;        // so far
   uint64_t posted_ = 0;
+  uint64_t completed_before_ = UINT64_MAX;
   size_t unfinished_ = 0;
 };
 

@@ -20,6 +20,7 @@ class LoadedLibfabric : public testing::Environment {
     const char* path = std::getenv("TEST_LIBFABRIC");
     if (path == nullptr) return;
     setenv("IPATH_NO_BACKTRACE", "1", 1);
+    setenv("FI_UNIVERSE_SIZE", "16", 1);  // or the first lap of ofi_rxm's 12 MB queue would look like a leak
     void* library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
     ASSERT_NE(library, nullptr) << dlerror();
     weft_context_t* context = nullptr;

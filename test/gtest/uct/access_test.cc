@@ -32,13 +32,11 @@ void guard_a_range(Side& target, std::initializer_list<std::uint32_t> rights_of_
 void expect_denied(Side& side, const Remote& remote, Side::Operation operation, Where where = {}) {
   weft_status_t status = side.outcome(operation, where);
   if (status == WEFT_OK) status = remote.flush_outcome(where);
-  // libfabric's tcp refuses by dropping the connection, so there only the message can name the key.
+  // libfabric's tcp refuses by dropping the connection, which can take other endpoints with it.
   const bool was_dropped = side.path().is("ofi") && status == WEFT_ERR_PEER_LOST;
   if (!was_dropped) expect_status(status, WEFT_ERR_ACCESS, where);
   if (was_dropped || query(weft_endpoint_query, remote).status != WEFT_OK) {
-    const Failure failure = side.next_failure(where);
-    expect_status(failure.status, status, where);
-    if (was_dropped) expect_words(failure.message, {"the key was released"}, where);
+    expect_status(side.next_failure(where).status, status, where);
   }
   remote.close(WEFT_CLOSE_FORCE, where);
 }
@@ -152,6 +150,7 @@ TEST_P(EveryPath, EachRightAloneAllowsItsAccesses) {
 }
 
 TEST_P(EveryPath, AReleasedKeyReachesNothing) {
+  expect_deaths();
   // The memory stays when only a range inside it is released, so that a write to it would show.
   for (const bool memory_stays : {true, false}) {
     run(

@@ -175,6 +175,7 @@ struct Holdings {
 TEST_P(EveryTransport, ThousandsOfShortLivedPeersLeaveMemoryDescriptorsAndKeysAsTheyWere) {
   const int peers = is_sanitized() ? 500 : 5000;
   constexpr int kWarmUp = 100;
+  const std::size_t providers_share = path().is("ofi") ? 256 * peers : 0;  // libfabric 2's tcp never forgets an address
   const auto holdings_once_alone = [](Side& side) {
     side.barrier();
     await_solitude(side);
@@ -210,7 +211,7 @@ TEST_P(EveryTransport, ThousandsOfShortLivedPeersLeaveMemoryDescriptorsAndKeysAs
     side.until([&] {
       const Holdings now;
       return now.descriptors <= before.descriptors && now.segments <= before.segments &&
-             now.heap < before.heap + 128 * kKiB;
+             now.heap < before.heap + 128 * kKiB + providers_share;
     });
   });
 }

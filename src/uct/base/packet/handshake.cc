@@ -39,6 +39,7 @@ class Letter : public ByteWriter {
 
 Status PacketLink::begin_handshake(State state) {
   state_ = state;
+  heard_at_ = ucs::now();
   handshake_->deadline = ucs::after(iface_.connect_timeout());
   iface_.note_deadline(*this, handshake_->deadline);
   ByteWriter terms(handshake_->term_space);

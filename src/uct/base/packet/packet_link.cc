@@ -1,6 +1,8 @@
 // Packs and unpacks frames, and sees a packet link to its end.
 #include "uct/base/packet/packet_link.h"
 
+#include <thread>
+
 #include "ucs/sys/text.h"
 #include "uct/base/endpoint.h"
 #include "uct/base/packet/packet_interface.h"
@@ -149,11 +151,21 @@ void PacketLink::close() {
   if (state_ != State::kOpen && stream_.unsent_tail() == nullptr) end(fail(Status::kCanceled, "it was never used"));
   iface_.closing_ = this;  // it may harvest
   let_go();
-  iface_.closing_ = nullptr;
   stream_.finish();
   pump();
   iface_.ring();
+  if (must_see_end_) await_end();
+  iface_.closing_ = nullptr;
   iface_.finish_later(*this);
+}
+
+// A cached registration outlives the buffer's use, so only the goodbye stops the peer. Its program need not be there.
+void PacketLink::await_end() {
+  for (const Time deadline = ucs::after(iface_.worker().limits().close_timeout); is_open() && ucs::now() < deadline;) {
+    iface_.note_work(*this);
+    iface_.stand_in();
+    std::this_thread::yield();
+  }
 }
 
 bool PacketLink::advance() {
@@ -200,7 +212,8 @@ bool PacketLink::probe() {
 
 void PacketLink::keep_alive(Time time) {
   if (!is_open()) return;
-  const bool is_stuck = stream_.is_stuck();
+  const bool lacks_packet = stream_.is_stuck();
+  const bool is_stuck = is_device_stuck() || lacks_packet;
   if (std::exchange(has_heard_, false) && !is_stuck) {
     heard_at_ = time;
     probes_ = 0;

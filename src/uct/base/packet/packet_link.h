@@ -35,6 +35,7 @@ class PacketLink : public Link,
   void commit(FrameType type, size_t length, bool more) final;
   size_t send_data(FrameType type, Bytes data) final;
   void close() final;
+  void recall() final { must_see_end_ = true; }
   [[nodiscard]] bool is_full() const final { return is_full_; }
   [[nodiscard]] std::string describe() const override;
 
@@ -62,6 +63,9 @@ class PacketLink : public Link,
 
   // Provokes a sign of life. True if the device will report a dead peer itself, so that silence means nothing.
   virtual bool probe();
+
+  // Whether the device has had a request since before the last call, and finished nothing.
+  virtual bool is_device_stuck() { return false; }
 
   // ---- For a transport.
 
@@ -95,6 +99,7 @@ class PacketLink : public Link,
   void receive(Packet& packet, bool may_keep);
   unsigned deliver();
   unsigned unpack(Bytes packet);
+  void await_end();
   void report_end();
   void pump(bool keep_tail = false);
   [[nodiscard]] bool advance();  // true once it can be freed
@@ -114,6 +119,7 @@ class PacketLink : public Link,
   State state_ = State::kUnused;
   bool is_full_ = false;
   bool is_closed_ = false;
+  bool must_see_end_ = false;
   bool has_reported_end_ = false;
   bool has_heard_ = true;
   uint8_t probes_ = 0;

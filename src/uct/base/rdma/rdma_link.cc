@@ -168,6 +168,7 @@ bool RdmaLink::post(Transfer& transfer) {
 }
 
 void RdmaLink::on_done(Transfer& transfer) {
+  if (has_ended() && transfer.kind == Kind::kGet) return;  // the peer may have reused the memory since its goodbye
   --transfer.unfinished_requests;
   if (transfer.is_atomic()) {
     if (!take_answer(transfer)) return;
