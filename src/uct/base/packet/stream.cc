@@ -21,6 +21,8 @@ constexpr Duration kLongestTimeout = 250ms;
 // A packet may be overtaken by fewer than this many without being lost.
 constexpr int kReordering = 3;
 
+constexpr uint8_t kLossesOfCongestion = 4;
+
 constexpr Duration kGoodbyePause = 20ms;
 constexpr uint8_t kGoodbyes = 10;
 
@@ -244,7 +246,7 @@ void Stream::take_news(const PacketHeader& header, uint64_t held) {
   if (timed_from != ucs::kNever) measure(wire_.now() - timed_from);
   successes_ += in_flight_before - in_flight_;
   if (successes_ >= allowed_in_flight_) {
-    successes_ = 0;
+    successes_ = losses_ = 0;
     allowed_in_flight_ = std::min(allowed_in_flight_ + 1, kWidestWindow);
   }
   timeouts_ = 0;
@@ -255,14 +257,16 @@ void Stream::find_losses(uint16_t answered) {
   const int allowance = answered == stamp_ ? 1 : kReordering;  // after the last, no other answer is coming
   for (Packet& packet : unacknowledged_) {
     if (int16_t(answered - packet.header().stamp) < allowance) continue;
-    packet.is_lost = has_lost_ = true;
-    if (!is_before(packet.header().sequence, slowed_until_)) slow_down();
+    if (std::exchange(packet.is_lost, true)) continue;
+has_lost_ = true;
+if (!is_before(packet.header().sequence, slowed_until_) && ++losses_ == kLossesOfCongestion) slow_down();
   }
 }
 
 void Stream::slow_down() {
   allowed_in_flight_ = std::max(allowed_in_flight_ / 2, kFewestInFlight);
   slowed_until_ = next_;
+losses_ = 0;
 }
 
 // ---- Time

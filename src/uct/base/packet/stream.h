@@ -7,7 +7,8 @@
 //   Loss      Each transmission has a stamp, which acknowledgements repeat. A packet that is still missing when one
 //             sent after it has arrived is lost, and is resent at once. The timeout, which is measured, resends only
 //             the oldest: its acknowledgement then tells of the rest.
-//   Load      Loss halves the number of packets in flight, once for each round trip, and success raises it by one.
+//   Load      A lone loss is taken for noise. Several in one round trip halve the number of packets in flight, and a
+//             round trip of successes raises it by one.
 //   The end   Goodbye is said once the peer has everything, so it is no harm to give up on an answer.
 #pragma once
 
@@ -142,6 +143,7 @@ class Stream {
   uint32_t slowed_until_ = next_;  // losses before this sequence have been answered for
   uint16_t stamp_ = 0;
   uint8_t timeouts_ = 0;  // in a row
+uint8_t losses_ = 0;  // since the number in flight last changed
   bool has_lost_ = false;
   bool awaits_room_ = false;
   bool asks_ = false;

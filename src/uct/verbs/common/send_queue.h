@@ -79,7 +79,12 @@ class SendQueue {
   // For at most kLongestSignal bytes, which are free again at once. False if there is no room.
   bool add_copy(const Request& request, Bytes bytes, bool more);
 
-  // Counts of requests. All before the last one that was signalled will be known to have completed.
+  void signal_next() {
+chain_.ring();
+chain_.needs_signal_ = true;
+}
+
+// Counts of requests. All before the last one that was signalled will be known to have completed.
   [[nodiscard]] uint64_t posted() const { return posted_; }
   [[nodiscard]] uint64_t signalled() const { return signalled_; }
   [[nodiscard]] uint64_t completed() const { return completed_; }

@@ -62,7 +62,10 @@ bool RcLink::transmit(Packet& packet) {
   return true;
 }
 
-bool RcLink::signal(Bytes packet) { return sends().add_copy(kSend, packet, false); }
+// A goodbye is signalled itself, as the peer answers no request after it.
+bool RcLink::signal(Bytes packet) {
+if (ByteReader(packet).read<PacketHeader>().kind == PacketHeader::kGoodbye) sends().signal_next();
+return sends().add_copy(kSend, packet, false); }
 
 // Makes sure of a completion that speaks for every request so far. False if there is no room for that.
 bool RcLink::signal_all() {
