@@ -29,7 +29,7 @@ class FabricLink {
     hints->addr_format = FI_SOCKADDR_IN;
     fi_info* info = nullptr;
     accepted(fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints, &info));
-    for (fi_info* other = info; other != nullptr; other = other->next) {  // as Weft does, prefer it with no layer
+    for (fi_info* other = info->next; other != nullptr; other = other->next) {  // as Weft does, prefer it with no layer
       if (other->fabric_attr->prov_name == options.transport && info->fabric_attr->prov_name != options.transport) {
         info = other;
       }

@@ -10,7 +10,10 @@ from reports import assert_verified
 @pytest.mark.parametrize("test", ["am_bw", "put_bw", "get_bw", "fadd"])
 def test_perftest_verifies_with_no_setting(rdma, port, transport, test):
     sizes = [] if test == "fadd" else ["-s", "8:256k", "-n", 20, "-w", 2]
-    assert_verified(rdma.run("weft_perftest", "--pair", "-x", transport, "-t", test, "--verify", *sizes), transport, port)
+    output = rdma.run("weft_perftest", "--pair", "-x", transport, "-t", test, "--verify", *sizes)
+    assert_verified(output, transport, port)
+    if test in ("put_bw", "get_bw"):
+        assert set(re.findall(r"(native|emulated) +\d+ ", output)) == {"native" if transport == "rc" else "emulated"}
 
 
 @pytest.mark.long

@@ -94,7 +94,7 @@ def interrupted(machine, transport, fault):
 
 def test_total_loss_on_rc_names_the_operation_the_peer_the_status_and_the_cause(faulty):
     output = interrupted(faulty, "rc", "guest cut rxe1")
-    assert re.search(rf"{WORKER} over rc/rxe[12]:1.*\b(put|send)\b.*retry counter exceeded.*network", output)
+    assert re.search(rf"{WORKER} over rc/rxe[12]:1.*\b(RDMA write|send)\b.*retry counter exceeded.*network", output)
 
 
 def test_total_loss_on_ud_ends_by_the_keepalive_timeout(faulty):

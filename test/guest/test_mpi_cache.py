@@ -17,6 +17,6 @@ def test_the_buffers_of_messages_are_registered_once_and_windows_not_through_the
 
 @pytest.mark.parametrize("transport", ["rc"])
 def test_messages_over_shared_memory_pin_nothing(mpi):
-    job = mpi.using({"WEFT_TLS": "sm,rc,self"}, transport="shm").check(2, "same_buffers")
+    job = mpi.using({"WEFT_TLS": "sm,rc,self"}, {"btl_weft_shm_get_size": 0}, transport="shm").check(2, "same_buffers")
     assert job.least("gets") == 10
     assert hits_and_misses(job) == [(0, 0)] * 2

@@ -7,7 +7,7 @@ from info_reports import devices_of
 
 NODE = """<object type="Package" {sets}>
   <object type="NUMANode" os_index="{number}" {sets}/> <object type="PU" os_index="{number}" {sets}/>
-  <object type="OSDev" name="rxe{number}" osdev_type="3"/>
+  <object type="OSDev" name="near{number}" osdev_type="3"/>
 </object>"""
 
 
@@ -18,13 +18,13 @@ def sets(mask):
 @pytest.fixture(scope="module")
 def guest(guests):
     machine = guests.get("--numa")
-    machine.script("guest add rxe1; modprobe virtio_net; ip address add 10.79.0.1/24 dev eth0; ip link set eth0 up")
+    machine.script("guest add near0 near1; modprobe virtio_net; ip address add 10.79.0.1/24 dev eth0; ip link set eth0 up")
     return machine
 
 
 @pytest.fixture
 def placed(tmp_path):
-    """Soft-RoCE has no slot, so hwloc is told that rxeN is on node N."""
+    """Soft-RoCE has no slot, so hwloc is told that nearN is on node N."""
     nodes = "".join(NODE.format(number=number, sets=sets(1 << number)) for number in (0, 1))
     path = tmp_path / "topology.xml"
     path.write_text(f'<topology version="2.0"><object type="Machine" {sets(3)}>{nodes}</object></topology>')
@@ -53,15 +53,15 @@ def test_a_pci_card_is_found_on_its_node(guest, cpu, distance):
 
 @pytest.mark.parametrize("node", [0, 1])
 def test_a_bound_thread_gets_the_nearest_device_and_memory_on_its_node(guest, probe, placed, transport, node):
-    output = guest.run("taskset", "-c", node, probe, env=placed | {"WEFT_TLS": transport})
-    assert re.findall(rf"interface {transport}/rxe(\d)", output) == [str(node), str(1 - node)]
-    assert f"endpoint {transport}/rxe{node}:1" in output
+    output = guest.run("taskset", "-c", node, probe, env=placed | {"WEFT_TLS": transport, "WEFT_NET_DEVICES": "^rxe0"})
+    assert re.findall(rf"interface {transport}/near(\d)", output) == [str(node), str(1 - node)]
+    assert f"endpoint {transport}/near{node}:1" in output
     assert_placed_on(output, node)
 
 
 @pytest.mark.parametrize("node", [0, 1])
 def test_an_unbound_thread_gets_memory_on_the_devices_node(guest, probe, placed, node):
-    assert_placed_on(guest.run(probe, env=placed | {"WEFT_TLS": "rc", "WEFT_NET_DEVICES": f"rxe{node}"}), node)
+    assert_placed_on(guest.run(probe, env=placed | {"WEFT_TLS": "rc", "WEFT_NET_DEVICES": f"near{node}"}), node)
 
 
 def test_the_users_own_memory_policy_wins(guest, probe, placed):

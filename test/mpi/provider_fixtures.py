@@ -41,11 +41,13 @@ class Program:
 
     def run(self, launcher):
         name = launcher.mpi.name
+        words = self.words.split()
         if name == "ompi4" and self.words == "threads":
             launcher = launcher.using(parameters=BY_BTL_OFI)
+            words.append("lone-flush")  # test_provided.py shows why
         if self.words == "early_leaver":
             launcher = launcher.using({"MPIR_CVAR_NO_COLLECTIVE_FINALIZE": 1}, {"async_mpi_finalize": 1})
-        job = launcher.check(self.ranks, *self.words.split())
+        job = launcher.check(self.ranks, *words)
 
         assert job.total("am_received") >= max(self.messages, 1)
         # On one node, Open MPI maps the memory of MPI_Win_allocate into every rank.
@@ -58,7 +60,7 @@ class Program:
 
 WINDOWS = ["create", "dynamic", "allocate"]
 
-# Beside these, absent_target and cut_off have tests of their own, and null_info is a library.
+# Beside these, absent_target, cut_off, paused_thread and same_buffers have tests of their own. null_info is a library.
 PROGRAMS = [
     Program("one_message", messages=1, ranks=2),
     Program("sizes", messages=4 * 1600),

@@ -33,6 +33,12 @@ def test_a_target_that_computes_is_reached_with_a_progress_thread(provided):
     assert job.counters("put_bytes")[0] > 1 << 20
 
 
+@mpis("mpich5", "ompi5")
+@pytest.mark.once
+def test_a_paused_thread_does_not_spoil_the_flush_of_another(provided):
+    assert provided.check(2, "paused_thread").total("gets") > 20
+
+
 @mpis("mpich5")
 @pytest.mark.parametrize("program", [Program("epochs create", accesses=400), Program("atomics create", atomics=750)],
                          ids=["epochs", "atomics"])
@@ -55,20 +61,30 @@ def test_a_bad_setting_is_named(provided):
 
 # ---- The faults that weft_run steers Open MPI round are its own: libfabric's sockets provider meets them too.
 
-OVER_SOCKETS = {"btl_ofi_provider_include": "sockets", "mtl_ofi_provider_include": "sockets"}
+OVER_SOCKETS = {"pml": "ob1", "btl": "self,tcp,ofi", "btl_tcp_if_include": "lo", "osc": "rdma",
+                "btl_ofi_provider_include": "sockets", "btl_ofi_provider_exclude": "none"}
 
 
 @mpis("ompi5")
 def test_open_mpi_5_takes_a_signed_minimum_as_unsigned_over_any_provider(provided):
-    job = provided.using(parameters=OVER_SOCKETS | {"osc_rdma_acc_use_amo": 1}).attempt(2, provided.compile("atomics"), "create")
+    parameters = OVER_SOCKETS | {"osc_rdma_acc_use_amo": 1, "opal_common_ofi_provider_exclude": "none"}
+    job = provided.using(parameters=parameters).attempt(2, provided.compile("atomics"), "create")
     assert "words->minimum is 0, not -1" in job.output
     assert not job.reports
 
 
 @mpis("ompi4")
 def test_open_mpi_4_crashes_in_compare_and_swap_over_any_provider(provided):
-    job = provided.using(parameters=OVER_SOCKETS | BY_BTL_OFI).attempt(2, provided.compile("atomics"), "create")
+    job = provided.using(parameters=OVER_SOCKETS).attempt(2, provided.compile("atomics"), "create")
     assert "mca_btl_ofi_acswap" in job.output
+    assert not job.reports
+
+
+@mpis("ompi4")
+def test_open_mpi_4_ends_a_flush_early_among_threads_over_any_provider(provided):
+    """btl/ofi counts an access only once it has posted it, so a thread that is paused there leaves the count short."""
+    job = provided.using(parameters=OVER_SOCKETS).attempt(2, provided.compile("paused_thread"))
+    assert re.search(r"matching_bytes.* is \d+, not 40000", job.output)
     assert not job.reports
 
 
@@ -102,7 +118,7 @@ def test_mpi4py(debian):
 
 
 @mpis("ompi4", "mpich5", sanitized=[])
-@pytest.mark.parametrize("test, data", [("xdlu", "LU.dat"), ("xdllt", "LLT.dat"), ("xzqr", "QR.dat")])
+@pytest.mark.parametrize("test, data", [("xdlu", "LU.dat"), ("xdinv", "INV.dat"), ("xzqr", "QR.dat")])
 def test_scalapack_passes_its_residual_checks(debian, test, data):
     [folder] = glob(f"/usr/lib/*/scalapack/{'mpich' if debian.mpi.name == 'mpich5' else 'openmpi'}-tests")
     shutil.copy(Path(folder, data), debian.directory)

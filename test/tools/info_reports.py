@@ -25,6 +25,7 @@ def devices_of(report):
 
 
 def findings_of(report):
-    """The last finding of --check on each subject."""
+    """The gravest finding of --check on each subject."""
     lines = re.findall(r"^  (ok|note|warning|FAILED) +(.*?): (.*)$", unwrapped(report), re.MULTILINE)
+    lines.sort(key=lambda line: ("ok", "note", "warning", "FAILED").index(line[0]))
     return {subject: Finding(verdict, text) for verdict, subject, text in lines}

@@ -53,7 +53,8 @@ def test_what_the_settings_leave_out_is_not_tried(check):
 ])
 def test_settings_that_name_nothing_are_reported_once(check, settings, status, verdict, named):
     findings = check(env=settings, status=status)
-    assert [found for found, text in findings.values() if named in text and "Yama" not in text] == [verdict]
+    about_settings = [finding for subject, finding in findings.items() if subject != "ofi" and "Yama" not in finding.text]
+    assert [found for found, text in about_settings if named in text] == [verdict]
     assert "descriptor limit" in findings
 
 

@@ -7,8 +7,8 @@ from commands import run
 
 pytestmark = pytest.mark.once
 
-# What makes configure find neither Open MPI nor GoogleTest.
-NOTHING_OPTIONAL = ("MPICC=/bin/false", "PKG_CONFIG=/bin/false")
+# What makes configure find only what it cannot do without.
+NOTHING_OPTIONAL = ("MPICC=/bin/false", "PKG_CONFIG=/bin/false", "TOPOLOGY_CFLAGS=-I.", "TOPOLOGY_LIBS=-lhwloc -lnuma")
 
 
 @pytest.fixture
@@ -32,6 +32,7 @@ def test_the_default_is_an_optimised_build_of_everything(configure, tmp_path):
 def test_the_table_names_the_missing_package(configure):
     table = table_of(configure(*NOTHING_OPTIONAL))
     assert table["the Open MPI BTL"] == "no: install libopenmpi-dev"
+    assert table["the rc and ud module"] == "no: install libibverbs-dev"
     assert table["the tests"] == "no: install libgtest-dev and libgmock-dev"
 
 

@@ -17,8 +17,9 @@ def exports_of(library):
     return [name for _, kind, name in rows if kind != "A"]
 
 
-def test_the_library_exports_the_header_and_nothing_else(prefix):
-    declared = re.findall(r"^WEFT_API [^(]*\b(weft_\w+)\(", (prefix / "include/weft/weft.h").read_text(), re.MULTILINE)
+def test_the_library_exports_the_headers_and_nothing_else(prefix):
+    headers = "".join(header.read_text() for header in (prefix / "include/weft").glob("*.h"))
+    declared = re.findall(r"^WEFT_API [^(]*\b(weft_\w+)\(", headers, re.MULTILINE)
     exported = exports_of(prefix / "lib/libweft.so.1")
     assert "weft_connect" in declared
     assert {name.partition("@")[0] for name in exported} == set(declared)
@@ -34,7 +35,7 @@ def test_the_library_links_only_to_runtimes_and_topology(prefix):
 
 
 def test_only_the_public_headers_are_installed(prefix):
-    assert sorted(os.listdir(prefix / "include/weft")) == ["weft.h", "weft.hpp"]
+    assert sorted(os.listdir(prefix / "include/weft")) == ["tag.h", "weft.h", "weft.hpp"]
 
 
 @pytest.mark.once

@@ -12,8 +12,8 @@ namespace weft::ofi {
 namespace {
 
 template <class Number>
-constexpr bool kIsOrdered = requires(Number number) {
-  number < number;
+constexpr bool kIsOrdered = requires(Number left, Number right) {
+  left < right;
 };
 template <class Number>
 constexpr bool kIsInteger = requires(Number number) {
@@ -105,9 +105,10 @@ template <class Word>
 void apply_to_word(std::byte* element, std::byte* old, bool writes, auto change) {
   const std::atomic_ref word(*reinterpret_cast<Word*>(element));
   Word before = word.load();
-  for (Word after = before; writes; after = before) {
+  for (bool is_done = !writes; !is_done;) {
+    Word after = before;
     change(reinterpret_cast<std::byte*>(&after));
-    if (word.compare_exchange_weak(before, after)) break;
+    is_done = word.compare_exchange_weak(before, after);
   }
   std::memcpy(old, &before, sizeof before);
 }

@@ -22,7 +22,7 @@ class Lane : weft_completion_t {
   void on_failure(weft_status_t status, const char* message);
 
   // For an operation whose buffer Weft is done with: it completes, at once or when the target has it.
-  static void on_sent(weft_completion_t* operation, weft_status_t status);
+  static void on_sent(weft_completion_t* completion, weft_status_t status);
   // Starts one flush for all the operations that wait for one. True if some must wait for the next.
   bool flush();
 
@@ -39,7 +39,7 @@ class Lane : weft_completion_t {
   Lane* next_to_flush = nullptr;  // the endpoint's list
 
  private:
-  static void on_flushed(weft_completion_t* lane, weft_status_t status);
+  static void on_flushed(weft_completion_t* completion, weft_status_t status);
   void release_keys();
   void close(unsigned flags, int code, const char* message);
 

@@ -148,7 +148,7 @@ void fill(Operation& buffer) {
   const weft_iov_t rest = {buffer.entry.buf, buffer.room, nullptr};
   const weft_status_t status =
       weft_tag_receive(buffer.endpoint.worker(), &filter, &rest, 1, 0, buffer.when_received(on_filled));
-  if (status != WEFT_IN_PROGRESS) on_filled(&buffer, status, nullptr);
+  if (status < WEFT_OK) on_filled(&buffer, status, nullptr);
 }
 
 void receive_many(Operation& buffer, const Pieces& pieces, fi_addr_t source) {

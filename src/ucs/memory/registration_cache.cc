@@ -18,7 +18,7 @@ constexpr Duration kPatienceWithUnmapping = 100us;
 RegistrationCache::RegistrationCache(const Options& options, const Log& log)
     : options_(options),
       log_(log),
-      page_mask_(~(page_size() - 1)),
+      
       reuse_check_(options.monitor != Monitor::kUserfaultfd),
       lock_(ThreadMode::kMulti, enable_heavy_fence(FenceScope::kProcess)) {}
 

@@ -17,6 +17,7 @@
 
 #include "ucs/datastruct/list.h"
 #include "ucs/memory/change_queue.h"
+#include "ucs/memory/mapping.h"
 #include "ucs/memory/mapping_monitor.h"
 #include "ucs/memory/registration_index.h"
 #include "ucs/memory/reuse_check.h"
@@ -160,7 +161,7 @@ class RegistrationCache {
 
   const Options options_;
   const Log& log_;
-  const uintptr_t page_mask_;  // keeps the start of a page
+  const uintptr_t page_mask_ = ~(page_size() - 1);  // keeps the start of a page
   ReuseCheck reuse_check_;
 
   mutable BiasedLock lock_;  // guards this group

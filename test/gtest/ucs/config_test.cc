@@ -50,7 +50,7 @@ void expect_refusals(const Setting& setting, const std::vector<std::string>& tex
 TEST(Setting, CountIsAWholeNumberInItsRange) {
   EXPECT_EQ(parse(kCount, "2"), 2U);
   EXPECT_EQ(parse(kCount, "4096"), 4096U);
-EXPECT_EQ(parse(kCount, "0x10"), 16U);  // as partition keys are written
+  EXPECT_EQ(parse(kCount, "0x10"), 16U);  // as partition keys are written
   expect_refusals(kCount, {"1", "4097", "-3", "2.5", "4k", "0x", "abc", "18446744073709551618"},
                   "it must be a whole number from 2 to 4096");
 }

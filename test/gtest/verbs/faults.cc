@@ -123,7 +123,7 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, std::size_t length, std:
   const int number = ++faults().registrations;
   if (number >= faults().first_refused && number <= faults().last_refused) return refuse<ibv_mr>(faults().error);
   if (length > faults().longest_registration) return refuse<ibv_mr>(ENOMEM);
-ibv_mr* region = real<decltype(ibv_reg_mr_iova2)>(__func__, "IBVERBS_1.8")(domain, address, length, iova, rights);
+  ibv_mr* region = real<decltype(ibv_reg_mr_iova2)>(__func__, "IBVERBS_1.8")(domain, address, length, iova, rights);
   if (region != nullptr) ++faults().registered;
   return region;
 }

@@ -258,15 +258,15 @@ void Stream::find_losses(uint16_t answered) {
   for (Packet& packet : unacknowledged_) {
     if (int16_t(answered - packet.header().stamp) < allowance) continue;
     if (std::exchange(packet.is_lost, true)) continue;
-has_lost_ = true;
-if (!is_before(packet.header().sequence, slowed_until_) && ++losses_ == kLossesOfCongestion) slow_down();
+    has_lost_ = true;
+    if (!is_before(packet.header().sequence, slowed_until_) && ++losses_ == kLossesOfCongestion) slow_down();
   }
 }
 
 void Stream::slow_down() {
   allowed_in_flight_ = std::max(allowed_in_flight_ / 2, kFewestInFlight);
   slowed_until_ = next_;
-losses_ = 0;
+  losses_ = 0;
 }
 
 // ---- Time

@@ -143,7 +143,7 @@ class Stream {
   uint32_t slowed_until_ = next_;  // losses before this sequence have been answered for
   uint16_t stamp_ = 0;
   uint8_t timeouts_ = 0;  // in a row
-uint8_t losses_ = 0;  // since the number in flight last changed
+  uint8_t losses_ = 0;    // since the number in flight last changed
   bool has_lost_ = false;
   bool awaits_room_ = false;
   bool asks_ = false;

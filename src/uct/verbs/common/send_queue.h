@@ -80,11 +80,11 @@ class SendQueue {
   bool add_copy(const Request& request, Bytes bytes, bool more);
 
   void signal_next() {
-chain_.ring();
-chain_.needs_signal_ = true;
-}
+    chain_.ring();
+    chain_.needs_signal_ = true;
+  }
 
-// Counts of requests. All before the last one that was signalled will be known to have completed.
+  // Counts of requests. All before the last one that was signalled will be known to have completed.
   [[nodiscard]] uint64_t posted() const { return posted_; }
   [[nodiscard]] uint64_t signalled() const { return signalled_; }
   [[nodiscard]] uint64_t completed() const { return completed_; }

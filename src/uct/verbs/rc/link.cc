@@ -64,8 +64,9 @@ bool RcLink::transmit(Packet& packet) {
 
 // A goodbye is signalled itself, as the peer answers no request after it.
 bool RcLink::signal(Bytes packet) {
-if (ByteReader(packet).read<PacketHeader>().kind == PacketHeader::kGoodbye) sends().signal_next();
-return sends().add_copy(kSend, packet, false); }
+  if (ByteReader(packet).read<PacketHeader>().kind == PacketHeader::kGoodbye) sends().signal_next();
+  return sends().add_copy(kSend, packet, false);
+}
 
 // Makes sure of a completion that speaks for every request so far. False if there is no room for that.
 bool RcLink::signal_all() {
