@@ -41,7 +41,8 @@ size_t Channel::expose(Transfer& transfer, uint32_t access, uint32_t flags, Muta
   uct::Context& context = endpoint_.worker().context();
   size_t key_size = 0;
   const Status status = ucs::without_exceptions([&] {
-    transfer.exposed = WEFT_TRY(context.regions().add(context, buffer.data(), buffer.size(), params));
+    transfer.exposed = WEFT_TRY(
+        context.regions().add(context, buffer.data(), buffer.size(), params, endpoint_.iface().properties().device));
     key_size = WEFT_TRY(transfer.exposed->pack_key(packed));
     return Status::kOk;
   });

@@ -150,6 +150,7 @@ ssize_t access(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
 
 ssize_t compare(fid_ep* endpoint, const fi_msg_atomic* message, const fi_ioc* compared, void** compared_descriptor,
                 size_t compared_count, fi_ioc* result, void** result_descriptor, size_t /*count*/, uint64_t flags) {
+  demand((flags & FI_DELIVERY_COMPLETE) != 0, "an atomic could complete before its target can see it");
   check_buffer(endpoint, *message->desc, message->msg_iov->addr, sizeof(uint64_t), FI_WRITE);
   check_buffer(endpoint, *result_descriptor, result->addr, sizeof(uint64_t), FI_READ);
   if (compared_count != 0) check_buffer(endpoint, *compared_descriptor, compared->addr, sizeof(uint64_t), FI_WRITE);
@@ -342,6 +343,7 @@ int get_info(uint32_t version, const char* /*node*/, const char* /*service*/, ui
 }  // namespace
 
 extern "C" FI_EXT_INI {
+  setenv("FI_DEMANDING", "y", 1);  // as cxi, opx and psm2 set variables of their own
   static fi_provider provider = {
       .version = 1, .fi_version = fi_version(), .name = PROVIDER_NAME, .getinfo = get_info, .fabric = open_fabric};
   return &provider;

@@ -49,6 +49,11 @@ def test_no_handler_variable_or_thread_that_takes_signals_is_left(manners, provi
     assert others and all(mask >> (signal.SIGINT - 1) & 1 for mask in others)
 
 
+def test_only_what_a_provider_sets_stays_in_the_environment(manners, demanding):
+    output = run(manners, env=demanding | {"WEFT_TLS": "ofi"}).stdout
+    assert set(re.findall(r"variable (\w+)", output)) == {"FI_PROVIDER_PATH", "FI_DEMANDING"}
+
+
 @pytest.mark.parametrize("own, monitor", [({}, "disabled"), ({"FI_MR_CACHE_MONITOR": "userfaultfd"}, "userfaultfd")])
 def test_libfabrics_memory_hooks_are_off_unless_the_user_chooses(manners, own, monitor):
     log = run(manners, env={"WEFT_TLS": "ofi", "FI_LOG_LEVEL": "info"} | own).stderr

@@ -29,6 +29,7 @@ struct Device {
   [[nodiscard]] std::string label() const { return name.empty() ? transport : transport + "/" + name; }
   [[nodiscard]] bool is_left_out() const { return unusable.starts_with("left out by"); }
   [[nodiscard]] bool is_rdma() const { return (transport == "rc" || transport == "ud") && !name.empty(); }
+  [[nodiscard]] bool is_fabric() const;  // an ofi device in use, with a card behind it
 
   std::string transport;
   std::string name;

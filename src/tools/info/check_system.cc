@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <set>
@@ -76,7 +77,7 @@ void check_cache(const std::string& unusable, bool uses_rdma, Findings& findings
   if (unusable.empty()) return findings.add(Verdict::kOk, kSubject, "usable");
   if (!uses_rdma) return findings.add(Verdict::kNote, kSubject, "no transport in use needs it; " + unusable);
   findings.add(Verdict::kWarning, kSubject, "each zcopy operation will register its buffer anew: " + unusable,
-               "the cache needs userfaultfd, of Linux 5.11 or later, which a container's seccomp filter must allow; "
+               "the cache needs userfaultfd, of Linux 5.19 or later, which a container's seccomp filter must allow; "
                "see also the WEFT_CACHE_ settings");
 }
 
@@ -116,6 +117,12 @@ void check_iommu(const std::string& card, Findings& findings) {
 
 }  // namespace
 
+bool Device::is_fabric() const {
+  const auto is_by = [&](const char* provider) { return name.ends_with(provider); };
+  return transport == "ofi" && unusable.empty() &&
+         std::ranges::none_of(std::array{":tcp", ":net", ":sockets", ":udp", ":shm", ":sm2"}, is_by);
+}
+
 void check_system(const Survey& survey, Findings& findings) {
   std::set<std::string> cards;
   bool uses_cma = false;
@@ -124,12 +131,13 @@ void check_system(const Survey& survey, Findings& findings) {
     uses_cma = uses_cma || (device.transport == "cma" && device.unusable.empty());
   }
 
-  check_locked_memory(!cards.empty(), findings);
+  const bool uses_rdma = !cards.empty() || std::ranges::any_of(survey.devices, &Device::is_fabric);
+  check_locked_memory(uses_rdma, findings);
   check_descriptors(findings);
-  check_huge_pages(!cards.empty(), findings);
+  check_huge_pages(uses_rdma, findings);
   for (const std::string& card : cards) check_iommu(card, findings);
   check_yama(uses_cma, findings);
-  if (!survey.devices.empty()) check_cache(survey.cache_unusable, !cards.empty(), findings);
+  if (!survey.devices.empty()) check_cache(survey.cache_unusable, uses_rdma, findings);
 }
 
 }  // namespace weft::info

@@ -45,6 +45,7 @@ Hwloc load_hwloc() {
   }
   hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   hwloc_topology_set_type_filter(topology, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   // A device may be on a node that the job's control group leaves out.
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
@@ -109,9 +110,16 @@ struct Topology::Machine {
 
   void read_devices(hwloc_topology_t topology) {
     const std::set<int> all = nodes_of(hwloc_get_root_obj(topology)->cpuset);
-    for (hwloc_obj_t device : objects_of(topology, HWLOC_OBJ_OS_DEVICE)) {
+    const auto node_of = [&](hwloc_obj_t device) {
       const std::set<int> near = nodes_of(hwloc_get_non_io_ancestor_obj(topology, device)->cpuset);
-      if (device->name != nullptr && !near.empty() && near != all) node_of_device[device->name] = *near.begin();
+      return near.empty() || near == all ? kNoNode : *near.begin();
+    };
+    for (hwloc_obj_t device : objects_of(topology, HWLOC_OBJ_OS_DEVICE)) {
+      if (device->name != nullptr) node_of_device[device->name] = node_of(device);
+    }
+    for (hwloc_obj_t card : objects_of(topology, HWLOC_OBJ_PCI_DEVICE)) {
+      const auto& slot = card->attr->pcidev;
+      node_of_slot[{slot.domain, slot.bus, slot.dev, slot.func}] = node_of(card);
     }
   }
 
@@ -152,6 +160,7 @@ struct Topology::Machine {
 
   std::map<int, int> node_of_cpu;
   std::map<std::string, int, std::less<>> node_of_device;
+  std::map<PciSlot, int> node_of_slot;
   std::map<std::pair<int, int>, unsigned> distances;
 };
 
@@ -164,8 +173,12 @@ const Topology::Machine& Topology::machine() const {
 }
 
 int Topology::node_of_device(std::string_view name) const {
-  const auto found = machine().node_of_device.find(name.substr(0, name.find(':')));
-  return found == machine().node_of_device.end() ? kNoNode : found->second;
+  const auto look_up = [](const auto& nodes, const auto& key) {
+    const auto found = nodes.find(key);
+    return found == nodes.end() ? kNoNode : found->second;
+  };
+  if (const auto slot = slots_.find(name); slot != slots_.end()) return look_up(machine().node_of_slot, slot->second);
+  return look_up(machine().node_of_device, name.substr(0, name.find(':')));
 }
 
 int Topology::node_of_caller() const {

@@ -1,13 +1,18 @@
 // Which NUMA node a device or the calling thread is on, and the placing of memory there.
 #pragma once
 
+#include <array>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 #include "ucs/sys/bytes.h"
 
 namespace weft::ucs {
+
+using PciSlot = std::array<unsigned, 4>;  // domain, bus, device and function
 
 // Nodes have the kernel's numbers. Any thread may ask.
 //
@@ -17,6 +22,9 @@ class Topology {
  public:
   Topology();
   ~Topology();
+
+  // For a device that hwloc does not know by name. Not once other threads may ask.
+  void add_device(std::string name, const PciSlot& slot) { slots_[std::move(name)] = slot; }
 
   // For "eth0", "mlx5_0" or "mlx5_0:1". It is -1 if the device is unknown, or equally near to all nodes.
   [[nodiscard]] int node_of_device(std::string_view name) const;
@@ -32,6 +40,7 @@ class Topology {
 
   [[nodiscard]] const Machine& machine() const;
 
+  std::map<std::string, PciSlot, std::less<>> slots_;
   mutable std::once_flag described_;
   mutable std::unique_ptr<const Machine> machine_;
 };

@@ -31,6 +31,7 @@ class Context : public weft_context {
   // In a forked child. Whatever it closed there would be closed for the parent too.
   [[nodiscard]] bool is_inherited() const { return !birthplace_.is_this_process(); }
   [[nodiscard]] bool can_bias_locks() const { return can_bias_locks_; }
+  [[nodiscard]] ucs::Topology& topology() { return topology_; }
   [[nodiscard]] const ucs::Topology& topology() const { return topology_; }
   ucs::RegistrationCache& cache() { return cache_; }
   RegionTable& regions() { return regions_; }

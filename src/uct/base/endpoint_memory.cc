@@ -93,7 +93,7 @@ Result<OperationPtr> Endpoint::create(Kind kind, Iov iov, weft_completion_t* com
 Status Endpoint::transfer(OperationPtr& operation, Iov iov, uint64_t address, RemoteKey& key) {
   const Status status = initiator_.transfer(operation, iov, key, address);
   if (status != Status::kUnsupported) return status;
-  key.native.operations &= ~kZcopyOperations;
+
   WEFT_TRY(admit(Gate::kForFrames));
   return Status::kUnsupported;
 }

@@ -43,6 +43,7 @@ class Region : public weft_memory {
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] const Range& range() const { return range_; }
   [[nodiscard]] bool may_have_holes() const { return (range_.flags & WEFT_MEMORY_UNPINNED) != 0; }
+  [[nodiscard]] std::string_view sole_device() const { return sole_device_; }
 
   // By integer arithmetic, as a region may be the whole address space from null.
   [[nodiscard]] std::byte* at(uint64_t remote_address) const {
@@ -75,6 +76,7 @@ class Region : public weft_memory {
   Context& context_;
   std::byte* data_;
   Range range_;
+  std::string_view sole_device_;  // empty for all
   std::atomic<uint64_t> life_ = kAlive;
   std::unique_ptr<MemoryDomain::Allocation> allocation_;
   std::vector<DomainRegistration> registrations_;

@@ -39,7 +39,8 @@ Result<uint16_t> grant_access(const void* data, size_t length, const weft_memory
 
 }  // namespace
 
-Result<Region*> RegionTable::add(Context& context, void* data, size_t length, const weft_memory_params_t& params) {
+Result<Region*> RegionTable::add(Context& context, void* data, size_t length, const weft_memory_params_t& params,
+                                 std::string_view sole_device) {
   WEFT_TRY(check_range(data, length, params.flags));
   const uint16_t access = WEFT_TRY(grant_access(data, length, params));
   const auto address = reinterpret_cast<uintptr_t>(data);
@@ -50,6 +51,7 @@ Result<Region*> RegionTable::add(Context& context, void* data, size_t length, co
                     .flags = uint16_t(params.flags),
                     .misalignment = uint32_t(address % 8)};
   auto region = std::make_shared<Region>(context, static_cast<std::byte*>(data), range);
+  region->sole_device_ = sole_device;
   for (MemoryDomain* domain : domains_) {
     auto registration = domain->register_region(*region, params);
     if (registration.status() == Status::kUnsupported) continue;

@@ -23,7 +23,9 @@ class RegionTable {
   // Only while the context is opening.
   void add_domain(MemoryDomain& domain) { domains_.push_back(&domain); }
 
-  Result<Region*> add(Context& context, void* data, size_t length, const weft_memory_params_t& params);
+  // With `sole_device`, which must outlive the region, no other device pins it.
+  Result<Region*> add(Context& context, void* data, size_t length, const weft_memory_params_t& params,
+                      std::string_view sole_device = {});
   Result<Region*> allocate(Context& context, size_t length, const weft_memory_params_t& params);
 
   // Once it returns, no worker of this process touches the memory for a peer.

@@ -27,7 +27,8 @@ Worker::Limits read_limits(const ucs::Settings& settings) {
           .spin_time = settings.get(kSpinTime),
           .close_timeout = settings.get(kCloseTimeout),
           .stall_warning = settings.get(kStallWarning),
-          .emulate = settings.get(kEmulate)};
+          .emulate = settings.get(kEmulate),
+          .reports = settings.get(kReport)};
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ Worker::~Worker() {
   context_.async_thread().detach(async_client_);
   close_endpoints();
   finish_sending();
-  if (context_.settings().get(kReport)) report_traffic();
+  if (limits_.reports) report_traffic();
   if (!keys_.empty()) log().info("a worker is destroyed with %zu remote keys never released", keys_.count());
   while (!keys_.empty()) key_pool_.destroy(keys_.front());
   while (!endpoints_.empty()) delete &endpoints_.front();

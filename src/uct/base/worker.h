@@ -60,6 +60,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
     Duration close_timeout;
     Duration stall_warning;
     bool emulate;
+    bool reports;
   };
 
   // These take the lock themselves.

@@ -145,12 +145,16 @@ Result<Peer*> OfiInterface::find_peer(Bytes path) {
   return &entry->second;
 }
 
+void OfiInterface::disconnect(Peer& peer) {
+  if (peer.address != FI_ADDR_NOTAVAIL) port_.remove(std::exchange(peer.address, FI_ADDR_NOTAVAIL));
+}
+
 void OfiInterface::tick() {
   for (auto entry = peers_.begin(); entry != peers_.end();) {
     Peer& peer = entry->second;
     peer.idle_ticks = peer.users == 0 ? peer.idle_ticks + 1 : 0;
     const bool is_over = peer.idle_ticks > kTicksBeforeRemoval;
-    if (is_over && peer.address != FI_ADDR_NOTAVAIL) port_.remove(peer.address);
+    if (is_over) disconnect(peer);
     entry = is_over ? peers_.erase(entry) : std::next(entry);
   }
   harvest();  // in case the descriptor has missed something
@@ -257,7 +261,7 @@ void OfiInterface::reclaim(List<Request>& requests, Peer& peer) {
     return borrowing_orphans_ == 0;
   };
   if (come_back()) return;
-  if (peer.address != FI_ADDR_NOTAVAIL) port_.remove(std::exchange(peer.address, FI_ADDR_NOTAVAIL));
+  disconnect(peer);
   if (come_back()) return;
   port_.shut();
   borrowing_orphans_ = 0;

@@ -56,6 +56,9 @@ class OfiInterface final : public PacketInterface {
   // Takes over the requests that a link has with the provider. On return none of them uses a caller's memory.
   void reclaim(List<Request>& requests, Peer& peer);
 
+  // A provider that has a connection to the peer ends it, and so every link to that worker.
+  void disconnect(Peer& peer);
+
   [[nodiscard]] RdmaDomain& domain() const { return commons_.domain; }
   [[nodiscard]] const Port& port() const { return port_; }
   [[nodiscard]] size_t send_depth() const { return send_depth_; }

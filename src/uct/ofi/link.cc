@@ -127,6 +127,10 @@ void OfiLink::stop() {
   RdmaLink::stop();
 }
 
+void OfiLink::cut_off() {
+  if (peer_ != nullptr) ofi_.disconnect(*peer_);
+}
+
 std::string OfiLink::describe() const {
   std::string text = PacketLink::describe();
   if (!is_open() || unfinished_ == 0) return text;

@@ -23,6 +23,7 @@ class OfiLink final : public RdmaLink {
   bool pump_device() override { return post_refused() && RdmaLink::pump_device(); }
   bool is_device_stuck() override;
   void stop() override;
+  void cut_off() override;
 
   [[nodiscard]] bool has_room() const override { return refused_.empty() && unfinished_ < ofi_.send_depth(); }
   Packet* take_bounce(size_t length) override;

@@ -30,23 +30,33 @@ bool machine_has_fabric() {
 class ExtraVariables {
  public:
   ExtraVariables() {
-    static constexpr std::array kAssignments{
-        "FI_MR_CACHE_MONITOR=disabled",  // the default patches libc; and Weft has a cache of its own
-        "FI_AV_REMOVE_CLEANUP=1",        // so that a peer's requests can be ended
-    };
     static std::vector<const char*> lasting;
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) lasting.push_back(*entry);
-    lasting.insert(lasting.end(), kAssignments.begin(), kAssignments.end());
+    lasting.insert(lasting.end(), assignments_.begin(), assignments_.end());
     lasting.push_back(nullptr);
     environ = ours_ = const_cast<char**>(lasting.data());
   }
   ExtraVariables(const ExtraVariables&) = delete;
   ExtraVariables& operator=(const ExtraVariables&) = delete;
   ~ExtraVariables() {
-    if (environ == ours_) environ = users_;  // else something has been set meanwhile, which must stay
+    if (environ == ours_) {
+      environ = users_;
+      return;
+    }
+    // A provider has set something meanwhile, which must stay, and libc has copied the array for it.
+    char** end = environ;
+    while (*end != nullptr) ++end;
+    *std::remove_if(environ, end, [&](const char* entry) { return std::ranges::count(assignments_, entry) != 0; }) =
+        nullptr;
   }
 
  private:
+  // The default monitor patches libc, and Weft has a cache of its own. But cxi takes no registration from its caller,
+  // so it is left Slingshot's own monitor, which is a kernel module.
+  const std::array<const char*, 2> assignments_{
+      access("/dev/kdreg2", R_OK) == 0 ? "FI_MR_CACHE_MONITOR=kdreg2" : "FI_MR_CACHE_MONITOR=disabled",
+      "FI_AV_REMOVE_CLEANUP=1",  // so that a peer's requests can be ended
+  };
   char** users_ = environ;
   char** ours_;
 };

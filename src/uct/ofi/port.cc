@@ -228,7 +228,8 @@ Status Port::post(Request& request) {
              : check(fi_readmsg(endpoint_.get(), &message, FI_COMPLETION), "read");
 }
 
-// It always fetches, so that its completion proves it done.
+// It always fetches, so that its completion proves it done. On cxi, only delivery-complete shows it to the target's
+// CPU.
 ssize_t Port::post_atomic(Request& request) {
   const auto word = [&](size_t index) { return fi_ioc{request.local.data() + index * sizeof(uint64_t), 1}; };
   const fi_ioc operand = word(0);
@@ -246,8 +247,9 @@ ssize_t Port::post_atomic(Request& request) {
                               kAtomicOps[request.op],
                               static_cast<fi_context2*>(&request),
                               0};
-  if (message.op != FI_CSWAP) return fi_fetch_atomicmsg(endpoint_.get(), &message, &old, &descriptor, 1, FI_COMPLETION);
-  return fi_compare_atomicmsg(endpoint_.get(), &message, &compare, &descriptor, 1, &old, &descriptor, 1, FI_COMPLETION);
+  constexpr uint64_t kFlags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
+  if (message.op != FI_CSWAP) return fi_fetch_atomicmsg(endpoint_.get(), &message, &old, &descriptor, 1, kFlags);
+  return fi_compare_atomicmsg(endpoint_.get(), &message, &compare, &descriptor, 1, &old, &descriptor, 1, kFlags);
 }
 
 // ---- Completions

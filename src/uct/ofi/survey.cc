@@ -43,7 +43,9 @@ Info ask(uint64_t caps, const std::string& provider, uint64_t flags) {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
   if (!provider.empty()) hints->fabric_attr->prov_name = strdup(provider.c_str());
   fi_info* found = nullptr;
-  return Info(fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, flags, hints.get(), &found) == 0 ? found : nullptr);
+  const uint32_t version =
+      std::min<uint32_t>(fi_version(), FI_VERSION(1, 18));  // below that, older EFA cards do no RDMA
+  return Info(fi_getinfo(version, nullptr, nullptr, flags, hints.get(), &found) == 0 ? found : nullptr);
 }
 
 auto merits_of(const Offer& offer) {
@@ -70,6 +72,13 @@ void collect(const std::string& provider, std::vector<Offer>& offers) {
       }
     }
   }
+}
+
+void note_slot(const Offer& offer, ucs::Topology& topology) {
+  const fid_nic* card = offer.info->nic;
+  if (card == nullptr || card->bus_attr == nullptr || card->bus_attr->bus_type != FI_BUS_PCI) return;
+  const fi_pci_attr& slot = card->bus_attr->attr.pci;
+  topology.add_device(offer.name, {slot.domain_id, slot.bus_id, slot.device_id, slot.function_id});
 }
 
 bool lists(const ucs::NameList& list, std::string_view name) { return std::ranges::count(list.names, name) != 0; }
@@ -145,6 +154,7 @@ Result<std::vector<Offer>> survey(Context& context) {
 
   std::vector<Offer> chosen;
   for (Offer& offer : offers) {
+    note_slot(offer, context.topology());
     const DeviceInfo device{.transport = "ofi",
                             .device = offer.name,
                             .unusable = objection_to(offer, chosen, context),

@@ -58,7 +58,10 @@ bool ShmLink::allows_cma() const {
 }
 
 Status ShmLink::transfer(Operation& operation, Iov /*iov*/, RemoteKey& key, uint64_t address) {
-  if (!allows_cma()) return Status::kUnsupported;
+  if (!allows_cma()) {
+    key.native.operations &= ~kZcopyOperations;
+    return Status::kUnsupported;
+  }
   const bool worth_sharing =
       operation.data.rest().size() == 1 && operation.data.remaining() >= iface_.options().share_size;
   if (worth_sharing) conclude_copies();  // a caller that streams need not progress in between
@@ -74,7 +77,7 @@ Status ShmLink::transfer(Operation& operation, Iov /*iov*/, RemoteKey& key, uint
     status =
         peer_->copy(operation.kind == Operation::Kind::kPut, local, key.native.words[0] + (address - key.range.origin));
   }
-  if (status == Status::kUnsupported) static_cast<void>(allows_cma());  // for its notice
+  if (status == Status::kUnsupported && !allows_cma()) key.native.operations &= ~kZcopyOperations;
   return status;
 }
 

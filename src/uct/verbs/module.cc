@@ -104,19 +104,24 @@ Status VerbsDriver::open_interfaces(Worker& worker, Interfaces& interfaces) {
   std::call_once(is_listening_, [&] { listening = context_.async_thread().attach(listener_); });
   WEFT_TRY(listening);
 
-  const size_t interfaces_before = interfaces.size();
+  std::vector<std::pair<std::shared_ptr<Station>, Services>> stations;
+  std::vector<const Port*> open_ports;
   ucs::Failure failure;
   for (size_t i = 0; i < ports_.size(); ++i) {
-    const VerbsInterface::Site site{std::make_shared<Station>(worker, *ports_[i], huge_pages_), ports_};
-    if (const Status status = site.station->open(); failed(status)) {
+    auto station = std::make_shared<Station>(worker, *ports_[i], huge_pages_);
+    if (const Status status = station->open(); failed(status)) {
       failure.capture(status);
       worker.note_unopened(ports_[i]->name());
       continue;
     }
-    if (services_[i][kRc]) interfaces.push_back(rc::make_interface(worker, site, domain_));
-    if (services_[i][kUd]) interfaces.push_back(ud::make_interface(worker, site));
+    stations.emplace_back(std::move(station), services_[i]);
+    open_ports.push_back(ports_[i].get());
   }
-  return interfaces.size() == interfaces_before && is_insisted_on() ? failure.raise() : Status::kOk;
+  for (const auto& [station, services] : stations) {
+    if (services[kRc]) interfaces.push_back(rc::make_interface(worker, {station, open_ports}, domain_));
+    if (services[kUd]) interfaces.push_back(ud::make_interface(worker, {station, open_ports}));
+  }
+  return stations.empty() && is_insisted_on() ? failure.raise() : Status::kOk;
 }
 
 Result<std::unique_ptr<Driver>> open_driver(Context& context) {

@@ -1,5 +1,8 @@
 // Tagged messages when a peer dies, an endpoint is closed or a worker is destroyed.
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <deque>
 
 #include "support/usage.h"
@@ -185,6 +188,35 @@ TEST_P(EveryPath, AForcedCloseCancelsTaggedSendsAndTheirReceivesFailOrAreRight) 
           }
         });
   }
+}
+
+TEST_P(EveryPathBetweenProcesses, AReceiverThatIsStoppedInMidMessageTakesNoReusedBufferForASuccess) {
+  constexpr std::size_t kLength = 4 * kMiB;
+  set(kDirectFrom);
+  set("WEFT_CLOSE_TIMEOUT=300ms");
+  expect_deaths();
+  run(
+      [&](Side& sender) {
+        const Link link = sender.connect();
+        Send send(sender, link, 1, kLength);
+        link.flush();
+        sender.barrier();
+        const auto receiver = sender.hear<pid_t>(kPartner, kAway);
+        while (!is_stopped(receiver)) nap(1ms);
+        expect_accepted(weft_endpoint_close(link, WEFT_CLOSE_FORCE, nullptr));
+        send.spoil();
+        expect_system(kill(receiver, SIGCONT) == 0);
+        send.await(WEFT_ERR_CANCELED);
+      },
+      [&](Side& receiver) {
+        receiver.barrier();
+        await_message(receiver, exactly(1));
+        receiver.tell(getpid());
+        const Receive receive(receiver, exactly(1), kLength);
+        weft_worker_progress(receiver.worker());
+        raise(SIGSTOP);
+        receive.outcome() == WEFT_OK ? receive.expect(1, kLength) : expect_gone(receive.outcome());
+      });
 }
 
 TEST_P(EveryPath, AGracefulCloseWaitsForTaggedSendsAndCancelsTheReceivesThatNameIt) {

@@ -105,6 +105,15 @@ TEST_F(ImaginedMachine, DevicesAreOnTheNodesOfTheirSlots) {
   EXPECT_EQ(topology.node_of_device("mlx5_10"), -1);
 }
 
+TEST_F(ImaginedMachine, ADeviceWithAnUnknownNameIsFoundByItsSlot) {
+  imagine_two_sockets();
+  Topology topology;
+  topology.add_device("cxi1:cxi", {0, 0x81, 0, 0});
+  topology.add_device("cxi2:cxi", {0, 0x82, 0, 0});
+  EXPECT_EQ(topology.node_of_device("cxi1:cxi"), 2);
+  EXPECT_EQ(topology.node_of_device("cxi2:cxi"), -1);
+}
+
 TEST_F(ImaginedMachine, DistancesFollowTheCallersBinding) {
   imagine_two_sockets();
   const Topology topology;

@@ -151,7 +151,7 @@ void PacketLink::close() {
   if (state_ != State::kOpen && stream_.unsent_tail() == nullptr) end(fail(Status::kCanceled, "it was never used"));
   iface_.closing_ = this;  // it may harvest
   let_go();
-  stream_.finish();
+  stream_.finish(must_see_end_);
   pump();
   iface_.ring();
   if (must_see_end_) await_end();
@@ -161,11 +161,15 @@ void PacketLink::close() {
 
 // A cached registration outlives the buffer's use, so only the goodbye stops the peer. Its program need not be there.
 void PacketLink::await_end() {
-  for (const Time deadline = ucs::after(iface_.worker().limits().close_timeout); is_open() && ucs::now() < deadline;) {
+  for (const Time deadline = ucs::after(iface_.worker().limits().close_timeout); !end_ && ucs::now() < deadline;) {
     iface_.note_work(*this);
     iface_.stand_in();
     std::this_thread::yield();
   }
+  if (stream_.is_finished() || stream_.peer_has_finished()) return;
+  end(fail(Status::kTimedOut, "the peer did not answer the goodbye"));
+  stop();
+  cut_off();
 }
 
 bool PacketLink::advance() {

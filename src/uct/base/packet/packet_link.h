@@ -61,6 +61,9 @@ class PacketLink : public Link,
   // The link has ended: nothing more is to be sent or received.
   virtual void stop() {}
 
+  // After stop(), for a peer that may not know of it: its transfers must end too.
+  virtual void cut_off() {}
+
   // Provokes a sign of life. True if the device will report a dead peer itself, so that silence means nothing.
   virtual bool probe();
 

@@ -153,6 +153,7 @@ bool Stream::advance_ending() {
     return true;
   }
   if (ending_ == Ending::kWanted) {
+    asks_ = insists_;
     if (!send_signal(PacketHeader::kGoodbye)) return false;
     ending_ = Ending::kSaid;
     resend_deadline_ = wire_.now() + kGoodbyePause;
@@ -212,8 +213,8 @@ void Stream::take_signal(const PacketHeader& header, Bytes body) {
     if (is_lossy()) find_losses(header.stamp);
     owes_ack_ = owes_ack_ || header.asks != 0;
   } else if (header.kind == PacketHeader::kGoodbye && header.sequence == expected_) {
-    peer_has_finished_ = true;
-    if (options_.delivery != Delivery::kInOrder) send_signal(PacketHeader::kFarewell);
+    const bool has_answered = options_.delivery == Delivery::kInOrder || send_signal(PacketHeader::kFarewell);
+    peer_has_finished_ = peer_has_finished_ || has_answered || header.asks == 0;  // else it will be said again
   } else if (header.kind == PacketHeader::kFarewell && ending_ != Ending::kNone) {
     ending_ = Ending::kOver;
   }
@@ -301,8 +302,9 @@ void Stream::expire(Time time) {
   if (time < resend_deadline_) return;
   if (ending_ == Ending::kSaid) {
     resend_deadline_ = time + kGoodbyePause;
-    if (is_lossy()) ending_ = Ending::kWanted;
-    if (++goodbyes_ == kGoodbyes) ending_ = Ending::kOver;
+    if (options_.delivery == Delivery::kInOrder) return;  // the device repeats it, and reports either outcome
+    if (is_lossy() || insists_) ending_ = Ending::kWanted;
+    if (!insists_ && ++goodbyes_ == kGoodbyes) ending_ = Ending::kOver;
     return;
   }
   if (!is_lossy()) {

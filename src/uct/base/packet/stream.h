@@ -75,7 +75,11 @@ class Stream {
   bool is_stuck() { return std::exchange(confirmed_before_, confirmed_) == confirmed_ && awaits_confirmation(); }
 
   // Says goodbye, after all that was pushed.
-  void finish() { ending_ = std::max(ending_, Ending::kWanted); }
+  // One that `insists` is over only when the peer has answered it.
+  void finish(bool insists = false) {
+    ending_ = std::max(ending_, Ending::kWanted);
+    insists_ = insists;
+  }
   [[nodiscard]] bool is_finished() const { return ending_ == Ending::kOver; }
 
   // Drops what it had to send, and stops its clocks. What has arrived in order can still be taken.
@@ -148,6 +152,7 @@ class Stream {
   bool awaits_room_ = false;
   bool asks_ = false;
   Ending ending_ = Ending::kNone;
+  bool insists_ = false;
   uint8_t goodbyes_ = 0;
   List<Packet> unsent_;
   List<Packet> unacknowledged_;  // in order of sequence; always empty on a wire that loses nothing

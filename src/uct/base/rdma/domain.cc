@@ -36,7 +36,8 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
       : domain_(domain),
         bytes_(region.data(), region.range().length),
         rights_(region.range().access & ~uint32_t{WEFT_ACCESS_REMOTE_ATOMIC}),
-        is_cached_((region.range().flags & WEFT_MEMORY_CACHED) != 0) {}
+        is_cached_((region.range().flags & WEFT_MEMORY_CACHED) != 0),
+        sole_device_(region.sole_device()) {}
 
   ~Pins() override {
     const std::shared_lock devices(domain_.devices_mutex_);
@@ -53,7 +54,7 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
   }
 
   Status add(RdmaDevice& device) {
-    pins_[device.place_] = WEFT_TRY(pin(device));
+    if (sole_device_.empty() || sole_device_ == device.name()) pins_[device.place_] = WEFT_TRY(pin(device));
     return Status::kOk;
   }
 
@@ -118,6 +119,7 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
   const MutableBytes bytes_;
   const uint32_t rights_;
   const bool is_cached_;
+  const std::string_view sole_device_;
   std::array<Pin, kMostDevices> pins_;
 
   Loopback* loopback_ = nullptr;

@@ -56,7 +56,7 @@ Result<Link*> VerbsInterface::connect(const Address& peer, bool insists) {
   const std::vector<Candidate> candidates = WEFT_TRY(candidates_from(port(), peer));
   const Nearness best = std::max(candidates.front().nearness, Nearness::kSameSubnet);
   if (!insists && best != Nearness::kSameSubnet) {
-    for (const std::unique_ptr<Port>& other : ports_) {
+    for (const Port* other : ports_) {
       Result<std::vector<Candidate>> rivals = candidates_from(*other, peer);
       if (rivals.ok() && rivals->front().nearness < best && other->trouble().empty()) {
         return fail(Status::kUnreachable, "the way to the peer is by %s", other->name().c_str());

@@ -10,7 +10,7 @@ class VerbsInterface : public PacketInterface {
   // A station, and the ports that the worker has others on.
   struct Site {
     std::shared_ptr<Station> station;
-    std::span<const std::unique_ptr<Port>> ports;
+    std::vector<const Port*> ports;
   };
 
   VerbsInterface(Worker& worker, const Site& site, Service service, Properties properties, size_t window);
@@ -41,7 +41,7 @@ class VerbsInterface : public PacketInterface {
   Result<std::vector<Candidate>> candidates_from(const Port& port, const Address& peer) const;
 
   std::shared_ptr<Station> station_;
-  std::span<const std::unique_ptr<Port>> ports_;
+  std::vector<const Port*> ports_;
   Service service_;
 };
 
