@@ -46,14 +46,16 @@ Status Channel::check_no_data_is_due() const {
 
 Status Channel::on_stream(const Heading& heading) {
   WEFT_TRY(check_no_data_is_due());
-  if (heading.length <= kLongestShort || heading.length > kLongestEager) {
+  if (heading.length > kLongestEager) {
     return fail(Status::kProtocol, "an eager tagged message cannot come as %" PRIu64 " bytes in pieces",
                 heading.length);
   }
-  WEFT_TRY(charge(heading.length));
+  if (takes_credit(heading.length)) WEFT_TRY(charge(heading.length));
   const weft_tag_info_t info = WEFT_TRY(admit(heading));
 
   Transfer& transfer = *WEFT_TRY(commons_.transfers.create(*this));
+  transfer.peer_id = heading.send;
+  transfer.wants_done = heading.wants_done != 0;
   transfer.tag = heading.tag;
   transfer.left = heading.length;
   set_step(transfer, Step::kArriving);
@@ -63,12 +65,13 @@ Status Channel::on_stream(const Heading& heading) {
   if (transfer.receive != nullptr) {
     Matcher::match(*transfer.receive, info);
     transfer.data = transfer.receive->pieces();
-    return Status::kOk;
+  } else {
+    Message& message = *WEFT_TRY(commons_.matcher.keep(info, Message::State::kArriving, {}));
+    hold(message);
+    transfer.unexpected = &message;
+    transfer.data.assign(std::array{weft_iov_t{message.bytes.data(), message.bytes.size(), nullptr}});
   }
-  Message& message = *WEFT_TRY(commons_.matcher.keep(info, Message::State::kArriving, {}));
-  hold(message);
-  transfer.unexpected = &message;
-  transfer.data.assign(std::array{weft_iov_t{message.bytes.data(), message.bytes.size(), nullptr}});
+  if (transfer.left == 0) on_all_data(*std::exchange(incoming_, nullptr));
   return Status::kOk;
 }
 

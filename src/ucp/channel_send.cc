@@ -5,9 +5,10 @@ namespace weft::ucp {
 
 Status Channel::send(const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
                      weft_completion_t* completion) {
-  const bool is_synchronous = (flags & WEFT_REMOTE_COMPLETE) != 0;
-  const bool may_be_eager = !is_synchronous && length <= commons_.eager_size && spent_ < credit_;
-  if (may_be_eager && length <= std::min(endpoint_.max_bcopy(), piece_size(length))) {
+  const bool is_confirmed = (flags & (WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE)) != 0;
+  const bool may_be_eager = (flags & WEFT_MATCH_COMPLETE) == 0 && length <= commons_.eager_size &&
+                            (spent_ < credit_ || !takes_credit(length));
+  if (may_be_eager && !is_confirmed && length <= std::min(endpoint_.max_bcopy(), piece_size(length))) {
     WEFT_TRY(send_whole(endpoint_, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); }));
     spent_ += length;
     return Status::kOk;
@@ -20,23 +21,24 @@ Status Channel::send(const weft_envelope_t& envelope, Iov iov, size_t length, un
   transfer.tag = envelope.tag;
   transfer.left = length;
   // Without a completion, a flush tells of it, and that promises that the target has the data.
-  transfer.wants_done = is_synchronous || completion == nullptr;
+  transfer.wants_done = is_confirmed || completion == nullptr;
 
   // Behind other data, it would have to wait anyway.
-  const bool eagerly = may_be_eager && !transfer.wants_done && outgoing_.empty();
-  if (const Status status = announce(transfer, envelope, eagerly, eagerly || (flags & WEFT_MORE) != 0);
+  const bool eagerly = may_be_eager && outgoing_.empty();
+  if (const Status status = announce(transfer, envelope, eagerly, (eagerly && length != 0) || (flags & WEFT_MORE) != 0);
       failed(status)) {
     finish(transfer, status);
     return status;
   }
   endpoint_.count_layer_message(length);
-  if (eagerly) spent_ += length;
-  if (eagerly && send_data(transfer)) {
+  if (eagerly && takes_credit(length)) spent_ += length;
+  const bool is_sent = eagerly && send_data(transfer);
+  if (is_sent && !transfer.wants_done) {
     finish(transfer, Status::kOk);
     return Status::kOk;
   }
   transfer.send = &endpoint_.initiator().adopt_for_layer(std::move(operation));
-  set_step(transfer, eagerly ? Step::kSending : Step::kOffered);
+  set_step(transfer, is_sent ? Step::kSent : (eagerly ? Step::kSending : Step::kOffered));
   return Status::kInProgress;
 }
 
@@ -99,6 +101,7 @@ bool Channel::send_data(Transfer& transfer) {
     transfer.left -= taken;
     sent += taken;
     endpoint_.initiator().note_step();
+    endpoint_.gate().clear(uct::Gate::kFramesFlushed);  // a flush may have come and gone since the offer
   }
   return true;
 }

@@ -31,7 +31,7 @@ Result<Channel*> Tags::add_channel(Endpoint& endpoint) {
 
 Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
                   weft_completion_t* completion) {
-  if (length <= kLongestShort && (flags & WEFT_REMOTE_COMPLETE) == 0) {
+  if (length <= kLongestShort && (flags & (WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE)) == 0) {
     return send_whole(endpoint, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); });
   }
   return WEFT_TRY(channel_of(endpoint))->send(envelope, iov, length, flags, completion);
@@ -119,7 +119,7 @@ bool Tags::receive(Endpoint& endpoint, FrameType type, Bytes frame) {
   if (variant >= Variant::kCount || frame.size() < header_size) return receive_by_channel(endpoint, type, frame);
 
   const Bytes data = frame.subspan(header_size);
-  if (data.size() > kLongestShort && !endpoint.accept_or_refuse(charge(endpoint, data.size()))) return false;
+  if (takes_credit(data.size()) && !endpoint.accept_or_refuse(charge(endpoint, data.size()))) return false;
   const uint64_t immediate = header_size > sizeof(uint64_t) ? word_at(frame, 1) : 0;
   const weft_tag_info_t info{.envelope = Variant::envelope(variant, word_at(frame, 0), immediate),
                              .sender = endpoint.peer(),

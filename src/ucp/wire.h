@@ -3,7 +3,7 @@
 // A message goes in one of these ways; > is from its sender, and < from its receiver.
 //
 //   eager, in one frame     > kWhole
-//   eager, in pieces        > kStream, data
+//   eager, in pieces        > kStream, data      (< kDone, if it asked)
 //   rendezvous by copy      > kOffer             < kAccept             > kStart, data   (< kDone, if the offer asked)
 //   rendezvous by get       > kOffer with a key  < the get, kDone
 //   rendezvous by put       > kOffer             < kAccept with a key  > the put, kDone
@@ -55,7 +55,7 @@ struct Heading {
   uint64_t length;
   TransferId send;
   uint16_t variant;
-  uint16_t wants_done;  // also after a copy
+  uint16_t wants_done;  // once all the data has arrived
 };
 
 struct Acceptance {
@@ -66,6 +66,7 @@ struct Acceptance {
 
 // A message up to this long counts as an envelope: it is always sent eagerly, and takes no credit.
 inline constexpr size_t kLongestShort = 128;
+constexpr bool takes_credit(size_t length) { return length > kLongestShort; }
 
 // A longer one may be sent eagerly while the length of those before it is below the credit.
 inline constexpr uint64_t kInitialCredit = 128 << 10;

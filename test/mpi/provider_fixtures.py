@@ -60,13 +60,14 @@ class Program:
 
 WINDOWS = ["create", "dynamic", "allocate"]
 
-# Beside these, absent_target, cut_off, paused_thread and same_buffers have tests of their own. null_info is a library.
+# Beside these, absent_target, cut_off and paused_thread have tests of their own. null_info is a library.
 PROGRAMS = [
     Program("one_message", messages=1, ranks=2),
     Program("sizes", messages=4 * 1600),
     Program("datatypes", messages=4 * 400),
     Program("flood", messages=2 * 70_000, ranks=2),
     Program("remapped", messages=4 * 300),
+    Program("same_buffers", messages=2 * 10, ranks=2),
     Program("one_core", messages=2 * 300, ranks=2),
     Program("early_leaver", messages=2, ranks=2),
     *(Program(f"epochs {window}", accesses=4 * 100) for window in WINDOWS),

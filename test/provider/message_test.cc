@@ -1,4 +1,6 @@
 // Messages, tagged or not: matching, completion entries and levels, peeking, canceling and multi-receive.
+#include <thread>
+
 #include "node.h"
 
 namespace weft::test {
@@ -147,6 +149,52 @@ TEST_P(Messages, ThatAreInjectedLeaveTheBufferFreeThoughNobodyReceives) {
   }
 }
 
+TEST_P(Messages, ThatAreInjectedArriveThoughTheirSenderClosesAtOnce) {
+  open();
+  constexpr unsigned kCount = 20;  // more than the first credit
+  Bytes buffer(a->info->tx_attr->inject_size);
+  for (unsigned index = 0; index < kCount; ++index) {
+    MUST(fi_tinject(a->ep, pattern(buffer.size(), index).data(), buffer.size(), 0, index));
+  }
+  const std::jthread closing([sender = std::move(a->endpoint)]() mutable { sender.reset(); });
+  for (unsigned index = 0; index < kCount; ++index) {
+    receive(buffer, index);
+    std::optional<Entry> entry;
+    for (const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5); !entry; entry = b->poll()) {
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline) << index;
+    }
+    ASSERT_EQ(entry->err, 0) << entry->text;
+    ASSERT_TRUE(buffer == pattern(buffer.size(), index)) << index;
+  }
+}
+
+TEST_P(Messages, AreReceivedByTheirSourceAfterItHasGone) {
+  open();
+  send({7}, 1, FI_DELIVERY_COMPLETE);
+  next_good(*a);
+  a.reset();
+  Bytes buffer(1);
+  receive(buffer, 1, 0, 0);
+  next_good(*b);
+  EXPECT_EQ(buffer, Bytes{7});
+  receive(buffer, 1, 0, 0);
+  EXPECT_NE(next(*b).err, 0);
+}
+
+TEST_P(Messages, AreDeliveredWithNoReceiveAndConfirmedByAReceiverThatLeaves) {
+  open();
+  const Bytes data = pattern(20000, 1);
+  send(data, 1, FI_DELIVERY_COMPLETE);
+  EXPECT_EQ(next_good(*a).op_context, context(1));
+  Bytes buffer(1);
+  const Bytes last = {7};
+  receive(buffer, 2);
+  send(last, 2, FI_DELIVERY_COMPLETE);
+  next_good(*b);
+  b.reset();
+  EXPECT_EQ(next_good(*a).op_context, context(2));
+}
+
 TEST_P(Messages, MeetBackPressureAndKeepTheirOrder) {
   open();
   uint64_t sent = 0;
@@ -289,6 +337,16 @@ TEST_P(Messages, ReleaseAMultiReceiveBufferWhenOneIsTruncatedOrItIsCanceled) {
   }
   inject(Bytes(100));
   expect_release(0, buffers[3]);
+}
+
+TEST_P(Messages, ReleaseAMultiReceiveBufferThatIsCanceledAfterOneHasMatched) {
+  open();
+  inject({1});
+  EXPECT_TRUE(stays_quiet(*b));
+  Bytes buffer(100);
+  receive_many(buffer, 1);
+  MUST(fi_cancel(&b->ep->fid, &buffer));
+  EXPECT_EQ(next_good(*b).flags & FI_MULTI_RECV, FI_MULTI_RECV);
 }
 
 OVER_EACH_TRANSPORT(Messages);

@@ -154,10 +154,10 @@ TEST_P(Waiting, ThreadsSendReceiveRegisterAndReadTheQueueAtOnce) {
       const fi_addr_t self = node.insert(node.name());
       MUST(fi_trecv(node.ep, buffer.data(), buffer.size(), nullptr, 0, thread, 0, &ended));
       while (fi_tsend(node.ep, data.data(), data.size(), nullptr, 0, thread, &ended) == -FI_EAGAIN) continue;
-      while (fi_fetch_atomic(node.ep, &word, 1, nullptr, &old, nullptr, self, 0, thread, FI_UINT64, FI_PROD, &ended) ==
-             -FI_EAGAIN) {
-        continue;
-      }
+      const auto square = [&] {
+        return fi_fetch_atomic(node.ep, &word, 1, nullptr, &old, nullptr, self, 0, thread, FI_UINT64, FI_PROD, &ended);
+      };
+      while (square() == -FI_EAGAIN) continue;
       finish(3);
       EXPECT_TRUE(buffer == data && old == round && word == round * round);
     }

@@ -42,6 +42,14 @@ def test_the_command_gets_its_arguments_unchanged(prefix):
     assert run(prefix, "printf", "%s\n", *arguments).stdout.splitlines() == arguments
 
 
+@pytest.mark.parametrize("mpi, option", [("ompi4", "--mca mca_base_component_path "), ("mpich", "-genv FI_PROVIDER_PATH "),
+                                         ("ompi5", "-x FI_PROVIDER_PATH=")])
+def test_an_option_that_hides_weft_is_pointed_out(prefix, mpi, option):
+    warning = run(prefix, "--mpi", mpi, "true", *f"{option}/opt/other".split(), "./app").stderr
+    [folder] = re.findall(r"Weft will not be found.* put (\S+) first", warning)
+    assert run(prefix, "--mpi", mpi, "true", *f"{option}{folder}:/opt/other".split(), "./app").stderr == ""
+
+
 def test_the_status_and_the_signal_are_the_commands_own(prefix):
     assert run(prefix, "--", "sh", "-c", "exit 42").returncode == 42
     assert run(prefix, "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM

@@ -99,6 +99,10 @@ Endpoint::Endpoint(Domain& owner, const fi_info& info, void* context)
 // What is under way ends with no trace: it is not counted, and its entries leave the queues with the pool.
 Endpoint::~Endpoint() {
   const std::lock_guard lock(domain->mutex);
+  const auto deadline = std::chrono::steady_clock::now() + Lane::kTimeForInjected;
+  for (const std::unique_ptr<Lane>& lane : lanes_[Lane::kMessages]) {
+    if (lane) lane->await_injected(deadline);
+  }
   for (Side* side : {&transmitting, &receiving}) {
     if (side->queue) side->queue->detach(*this);
   }

@@ -121,6 +121,13 @@ class Endpoint : public Object<Endpoint, fid_ep> {
     return weft_worker_progress(worker());
   }
   ssize_t try_again();
+  // Only progress reads the receiver's credit, and a caller that injects has no other reason for it.
+  void pace_injects(size_t length) {
+    injected_bytes_ += length;
+    if (injected_bytes_ < kInjectedBytesPerProgress) return;
+    injected_bytes_ = 0;
+    progress();
+  }
   bool arm();
 
   [[nodiscard]] Counter* counter_for(uint64_t kind) const { return counters_[counter_slot(kind)].get(); }
@@ -141,6 +148,7 @@ class Endpoint : public Object<Endpoint, fid_ep> {
     void operator()(weft_worker_t* worker) const { weft_worker_destroy(worker); }
   };
 
+  static constexpr size_t kInjectedBytesPerProgress = 32 << 10;
   static constexpr std::array<uint64_t, 4> kCounted = {FI_SEND, FI_RECV, FI_READ, FI_WRITE};
   static constexpr size_t counter_slot(uint64_t kind) {
     size_t slot = 0;
@@ -166,6 +174,7 @@ class Endpoint : public Object<Endpoint, fid_ep> {
   std::array<Use<Counter>, kCounted.size() + 1> counters_;   // the last stays null, for what is not counted
   Use<AddressVector> addresses_;
   std::deque<Operation> operations_;
+  size_t injected_bytes_ = 0;
   bool is_enabled_ = false;
   bool is_armed_ = false;
   int descriptor_ = -1;

@@ -1,6 +1,8 @@
 // One Weft endpoint to one peer, with the operations that wait to hear from that peer.
 #include "lane.h"
 
+#include <thread>
+
 #include "endpoint.h"
 
 namespace weft::ofi {
@@ -18,7 +20,8 @@ Lane* Lane::of(weft_endpoint_t* connection) {
 }
 
 void Lane::connect(const Address& address) {
-  const weft_endpoint_params_t params = {.size = sizeof params, .user_data = this};
+  const weft_endpoint_params_t params = {
+      .size = sizeof params, .user_data = this, .flags = kind_ == kMessages ? uint64_t{WEFT_CONNECT_ANYWAY} : 0};
   const weft_status_t status = weft_connect(owner_.worker(), address.data(), address.size(), &params, &connection);
   if (status != WEFT_OK) {
     connection = nullptr;
@@ -33,6 +36,7 @@ void Lane::connect(const Address& address) {
 }
 
 void Lane::disconnect() {
+  await_injected(std::chrono::steady_clock::now() + kTimeForInjected);
   has_told_user_ = false;
   // The caller may take its buffers back, so what is under way must stop now. Completed sends still arrive.
   close(under_way == 0 ? 0 : WEFT_CLOSE_FORCE, FI_ECANCELED, "the peer's address was removed");
@@ -40,7 +44,9 @@ void Lane::disconnect() {
 
 void Lane::on_failure(weft_status_t status, const char* message) {
   const bool is_grave = status == WEFT_ERR_PEER_LOST || status == WEFT_ERR_PROTOCOL || status == WEFT_ERR_UNREACHABLE;
-  if (is_grave && !std::exchange(has_told_user_, true)) tell_user("lost a peer", message);
+  if (is_grave && !std::exchange(has_told_user_, true)) {
+    tell_user(status == WEFT_ERR_UNREACHABLE ? "cannot connect to a peer" : "lost a peer", message);
+  }
   log_info(message);
   if (kind_ == kMemory) close(WEFT_CLOSE_FORCE, code_of(status), message);
 }
@@ -81,6 +87,27 @@ void Lane::on_flushed(weft_completion_t* completion, weft_status_t status) {
   Lane& lane = *static_cast<Lane*>(completion);
   lane.is_flushing_ = false;
   while (!lane.flushing_.empty()) lane.owner_.end(lane.flushing_.front(), status);
+}
+
+// ---- Injected messages
+
+void Lane::note_injected(Operation& operation) {
+  ++injected_;
+  operation.when_done([](weft_completion_t* completion, weft_status_t status) {
+    --Operation::of(completion).lane->injected_;
+    on_sent(completion, status);
+  });
+}
+
+void Lane::await_injected(std::chrono::steady_clock::time_point deadline) {
+  while (injected_ != 0 && connection != nullptr) {
+    if (owner_.progress() != 0) continue;
+    if (std::chrono::steady_clock::now() >= deadline) {
+      return tell_user("dropping injected messages",
+                       "their receiver has not asked for them, and the way to it is being closed");
+    }
+    std::this_thread::yield();
+  }
 }
 
 // ---- Keys

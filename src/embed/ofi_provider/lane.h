@@ -1,6 +1,7 @@
 // One Weft endpoint to one peer, with the operations that wait to hear from that peer.
 #pragma once
 
+#include <chrono>
 #include <unordered_map>
 
 #include "operation.h"
@@ -26,6 +27,11 @@ class Lane : weft_completion_t {
   // Starts one flush for all the operations that wait for one. True if some must wait for the next.
   bool flush();
 
+  // An injected message has reported done, but may have to wait for credit or for its receive.
+  static constexpr std::chrono::seconds kTimeForInjected{10};
+  void note_injected(Operation& operation);
+  void await_injected(std::chrono::steady_clock::time_point deadline);
+
   // Null, with Weft's error in `status`, if the lane has failed.
   weft_rkey_t* remote_key(uint64_t key, weft_status_t& status);
   // Weft keeps atomics in order only through one key. Null stands for the provider's own, which are messages.
@@ -46,6 +52,7 @@ class Lane : weft_completion_t {
   Endpoint& owner_;
   const Kind kind_;
   bool wants_flush_ = false;  // whether it is in the endpoint's list
+  size_t injected_ = 0;
   bool is_flushing_ = false;
   bool has_told_user_ = false;
   OperationList unflushed_;

@@ -6,28 +6,30 @@ namespace {
 
 // ---- Sending
 
-weft_status_t post_send(Lane& lane, Operation& operation, Pieces& pieces, const weft_envelope_t& envelope) {
+unsigned send_flags_of(const Operation& operation) {
   const bool is_watched = (operation.flags & FI_COMPLETION) != 0 || operation.counter != nullptr;
   const bool until_arrived = is_watched && (operation.flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0;
-  // A flush tells that a message has arrived. A match proves more, and for a long message it tells sooner: the receiver
-  // says so before its receive completes, where a flush could find that it has gone off to compute.
-  const bool until_matched =
-      (operation.flags & FI_MATCH_COMPLETE) != 0 || (until_arrived && pieces.length() > kInjectSize);
-  operation.flags &= ~FI_DELIVERY_COMPLETE;
-  if (until_arrived && !until_matched) operation.flags |= FI_DELIVERY_COMPLETE;
+  return ((operation.flags & FI_MORE) != 0 ? WEFT_MORE : 0) | (until_arrived ? WEFT_REMOTE_COMPLETE : 0) |
+         ((operation.flags & FI_MATCH_COMPLETE) != 0 ? WEFT_MATCH_COMPLETE : 0);
+}
 
-  const unsigned flags = (operation.flags & FI_MORE) != 0 ? WEFT_MORE : 0;
-  if (!until_matched && pieces.is_one_within(lane.max_tag_short)) {
+weft_status_t post_send(Lane& lane, Operation& operation, Pieces& pieces, const weft_envelope_t& envelope) {
+  const unsigned flags = send_flags_of(operation);
+  operation.flags &= ~FI_DELIVERY_COMPLETE;  // it needs no flush
+  if ((flags & ~WEFT_MORE) == 0 && pieces.is_one_within(lane.max_tag_short)) {
     return weft_tag_send_short(lane.connection, &envelope, pieces.first(), pieces.length(), flags);
   }
   // Weft may keep the buffer of any longer message, if the receiver has too many that it did not expect.
   if ((operation.flags & FI_INJECT) != 0) pieces.move_into(operation.bytes);
-  return weft_tag_send(lane.connection, &envelope, pieces.data(), pieces.count(),
-                       flags | (until_matched ? WEFT_REMOTE_COMPLETE : 0), &operation);
+  const weft_status_t status =
+      weft_tag_send(lane.connection, &envelope, pieces.data(), pieces.count(), flags, &operation);
+  if (status == WEFT_IN_PROGRESS && (operation.flags & kNoEntry) != 0) lane.note_injected(operation);
+  return status;
 }
 
 ssize_t send(Endpoint& endpoint, Pieces pieces, const weft_envelope_t& envelope, const Request& request) {
   pieces.check_inject(request.flags);
+  if ((request.flags & kNoEntry) != 0) endpoint.pace_injects(pieces.length());
   return endpoint.transmit(
       Lane::kMessages, kind_of(envelope.space) | FI_SEND, request,
       [&](Lane& lane, Operation& operation) { return post_send(lane, operation, pieces, envelope); });

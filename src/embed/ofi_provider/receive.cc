@@ -192,6 +192,7 @@ ssize_t cancel_receive(fid_t handle, void* context) {
     if (posted != nullptr) {
       weft_tag_cancel(endpoint.worker(), posted);
     } else if (waiting != nullptr && waiting == &endpoint.waiting_turn.front()) {
+      waiting->min_room = SIZE_MAX;  // so that a message that has matched it already releases it
       weft_tag_cancel(endpoint.worker(), waiting);
     } else if (waiting != nullptr) {
       if (is_multi(*waiting)) waiting->entry.flags |= FI_MULTI_RECV;

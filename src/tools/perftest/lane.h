@@ -82,7 +82,7 @@ struct Lane {
   void await_receives() {
     const weft_envelope_t marker = TagReceives::marker(thread);
     const auto post = [&] {
-      return weft_tag_send(link->endpoint(), &marker, nullptr, 0, WEFT_REMOTE_COMPLETE, &operations);
+      return weft_tag_send(link->endpoint(), &marker, nullptr, 0, WEFT_MATCH_COMPLETE, &operations);
     };
     if (link->see_through(post(), post)) operations.add();
     await_fewer(operations, 1);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <filesystem>
 #include <stdexcept>
 #include <string_view>
@@ -49,7 +50,7 @@ struct Default {
 };
 
 struct Plan {
-  std::vector<Variable> lists;  // which keep the user's entries
+  std::vector<Variable> lists;  // which keep the user's entries; the first is the path to Weft's plug-in
   std::vector<Default> defaults;
 };
 
@@ -107,6 +108,15 @@ Plan for_mpich() {
            {"MPIR_CVAR_NOLOCAL", "1", {"MPIR_CVAR_NO_LOCAL", "MPICH_NOLOCAL", "MPICH_NO_LOCAL"}}}};
 }
 
+// A launcher's option replaces the variable, with Weft's folder in it.
+void warn_if_replaced(const Variable& path, char** command) {
+  const std::string folder = path.value.substr(0, path.value.find(':'));
+  const std::string choice = choice_of(path.name, command);
+  if (choice == value_of(path.name) || (':' + choice + ':').find(':' + folder + ':') != std::string::npos) return;
+  std::fprintf(stderr, "weft_run: Weft will not be found, as an option replaces %s: put %s first in its list\n",
+               path.name.c_str(), folder.c_str());
+}
+
 Plan plan_for(Mpi mpi) {
   if (mpi == Mpi::kMpich) return for_mpich();
   if (mpi == Mpi::kOpenMpi5) {
@@ -124,6 +134,7 @@ Plan plan_for(Mpi mpi) {
 
 std::vector<Variable> variables(Mpi mpi, char** command) {
   Plan plan = plan_for(mpi);
+  warn_if_replaced(plan.lists.front(), command);
   std::vector<Variable> result = std::move(plan.lists);
   const auto is_chosen = [&](const std::string& name) { return !choice_of(name, command).empty(); };
   for (const auto& [name, value, others] : plan.defaults) {

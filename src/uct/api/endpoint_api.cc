@@ -17,6 +17,7 @@ weft_status_t weft_connect(weft_worker_t* worker, const void* address, size_t le
   WEFT_REQUIRE(endpoint);
   weft_endpoint_params_t known;
   WEFT_CHECK(read_params(params, known));
+  WEFT_CHECK(check_flags(known.flags, WEFT_CONNECT_ANYWAY));
   return locked(impl(worker), [&] {
     *endpoint = WEFT_TRY(impl(worker).connect(weft::ucs::bytes_at(address, length), known));
     return Status::kOk;

@@ -36,10 +36,10 @@ inline Status not_null(bool present, const char* name) {
   return Status::kInvalid;  // as a constant, so that the compiler knows that the caller goes no further
 }
 
-inline Status check_flags(unsigned flags, unsigned allowed) {
+inline Status check_flags(uint64_t flags, uint64_t allowed) {
   if ((flags & ~allowed) == 0) [[likely]]
     return Status::kOk;
-  return fail(Status::kInvalid, "it does not take the flags 0x%x", flags & ~allowed);
+  return fail(Status::kInvalid, "it does not take the flags 0x%" PRIx64, flags & ~allowed);
 }
 
 inline Status check_index(size_t index, size_t count) {

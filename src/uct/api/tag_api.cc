@@ -34,7 +34,7 @@ weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* en
   WEFT_REQUIRE(envelope);
   WEFT_CHECK(check_space(envelope->space));
   WEFT_CHECK(check_iov(iov, iov_count, length));
-  WEFT_CHECK(check_flags(flags, WEFT_MORE | WEFT_REMOTE_COMPLETE));
+  WEFT_CHECK(check_flags(flags, WEFT_MORE | WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE));
   WEFT_CHECK(check_completion(completion));
   Worker& worker = impl(endpoint).worker();
   return locked(worker, [&] {

@@ -113,9 +113,12 @@ ucs::ArbiterGroup::Outcome Endpoint::serve_one() {
 // ---- Failure and closing
 
 void Endpoint::on_failure(Status status) {
-  failure_.capture(fail(status, "the endpoint %s worker %016" PRIx64 " over %s/%s failed: %s",
-                        is_reply() ? "from" : "to", peer(), iface_.properties().transport,
-                        iface_.properties().device.c_str(), last_error()));
+  shut(fail(status, "the endpoint %s worker %016" PRIx64 " over %s/%s failed: %s", is_reply() ? "from" : "to", peer(),
+            iface_.properties().transport, iface_.properties().device.c_str(), last_error()));
+}
+
+void Endpoint::shut(Status status) {
+  failure_.capture(status);
   gate_.set(Gate::kShut);
   worker_.schedule(advance_);
 }

@@ -24,6 +24,23 @@ struct CloseLink {
   void operator()(Link* link) const { link->close(); }
 };
 
+// For WEFT_CONNECT_ANYWAY. Its endpoint fails before anything is sent.
+class NoLink final : public Link {
+ public:
+  std::byte* reserve(size_t /*length*/) override { return nullptr; }
+  void commit(FrameType /*type*/, size_t /*length*/, bool /*more*/) override {}
+  void close() override { delete this; }
+  [[nodiscard]] bool is_full() const override { return true; }
+  [[nodiscard]] std::string describe() const override { return ""; }
+};
+
+Endpoint* make_endpoint(Interface& iface, std::unique_ptr<Link, CloseLink> link, WorkerId peer,
+                        Endpoint::Origin origin) {
+  auto* endpoint = new Endpoint(iface, *link, peer, std::move(origin));
+  static_cast<void>(link.release());
+  return endpoint;
+}
+
 }  // namespace
 
 void Worker::note_unopened(const std::string& iface) {
@@ -68,13 +85,19 @@ Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& p
       log().warn("using %s, and going on without %s", iface->name().c_str(), unopened_.front().c_str());
     }
 
-    auto* endpoint = new Endpoint(*iface, *link, peer.id, Endpoint::Origin{params.user_data, std::move(path)});
-    static_cast<void>(link.release());
+    Endpoint* endpoint = make_endpoint(*iface, std::move(link), peer.id, {params.user_data, std::move(path)});
     endpoints_.push_back(*endpoint);
     return endpoint;
   }
   if (params.iface == nullptr && verdict == Status::kUnreachable) add_unused_transports(context_, interfaces_, reasons);
-  return fail(verdict, "cannot reach worker %016" PRIx64 ": %s", peer.id, ucs::join(reasons, "; ").c_str());
+  const Status status =
+      fail(verdict, "cannot reach worker %016" PRIx64 ": %s", peer.id, ucs::join(reasons, "; ").c_str());
+  if (status != Status::kUnreachable || (params.flags & WEFT_CONNECT_ANYWAY) == 0) return status;
+  Endpoint* endpoint = make_endpoint(*interfaces_.front(), std::unique_ptr<Link, CloseLink>(new NoLink), peer.id,
+                                     {params.user_data, last_error()});
+  endpoints_.push_back(*endpoint);
+  endpoint->shut(status);
+  return endpoint;
 }
 
 Status Worker::accept(Interface& iface, Link& link, WorkerId peer) {

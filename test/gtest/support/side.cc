@@ -102,7 +102,7 @@ Link Side::connect_counting_replies(Where where) {
     expect_bytes(data_of(message), bytes_of(replies), where);
     ++replies;
   });
-  return connect_with({sizeof(weft_endpoint_params_t), nullptr, &belongings_->reply_counts.emplace_back()}, where);
+  return connect_with({sizeof(weft_endpoint_params_t), nullptr, &belongings_->reply_counts.emplace_back(), 0}, where);
 }
 
 void Side::handle(unsigned id, Handler handler) {

@@ -139,7 +139,7 @@ TEST_P(EveryPathBetweenProcesses, ADeadReceiverFailsTheSendsThatWaitForIt) {
         const Link link = side.connect();
         const Send by_copy(side, link, 1, kCopyLength);
         const Send direct(side, link, 2, kDirectLength);
-        const Send synchronous(side, link, tagged(3), 0, {.flags = WEFT_REMOTE_COMPLETE});
+        const Send synchronous(side, link, tagged(3), 0, {.flags = WEFT_MATCH_COMPLETE});
         for (const Send* send : {&by_copy, &direct, &synchronous}) expect_gone(send->outcome());
         const weft_envelope_t envelope = tagged(4);
         expect_status(weft_tag_send_short(link, &envelope, nullptr, 0, 0), side.next_failure().status);

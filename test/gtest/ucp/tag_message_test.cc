@@ -172,7 +172,7 @@ TEST_P(EveryPath, ASynchronousTaggedSendCompletesOnlyOnceAReceiveHasTheData) {
       [&](Side& side) {
         const Link link = side.connect();
         for (const std::size_t length : kLengths) {
-          const Send send(side, link, tagged(length), length, {.flags = WEFT_REMOTE_COMPLETE});
+          const Send send(side, link, tagged(length), length, {.flags = WEFT_MATCH_COMPLETE});
           side.barrier();
           side.settle();
           EXPECT_FALSE(send.done());
@@ -191,6 +191,45 @@ TEST_P(EveryPath, ASynchronousTaggedSendCompletesOnlyOnceAReceiveHasTheData) {
           expect_bytes(receive.contents(), pattern(length, length));
           receive.expect(length, length);
         }
+      });
+}
+
+TEST_P(EveryPath, AnEagerMessageIsRemotelyCompleteOnceItHasArrived) {
+  constexpr std::size_t kLengths[] = {0, kShortLength, kFrameLength, kStreamLength};
+  run(
+      [&](Side& side) {
+        const Link link = side.connect();
+        for (const std::size_t length : kLengths)
+          Send(side, link, tagged(length), length, {.flags = WEFT_REMOTE_COMPLETE}).await();
+        side.barrier();
+      },
+      [&](Side& side) {
+        side.barrier();
+        for (const std::size_t length : kLengths) EXPECT_TRUE(probe(side, exactly(length)));
+        for (const std::size_t length : kLengths) Receive(side, exactly(length), length).expect(length, length);
+      });
+}
+
+TEST_P(EveryPath, AFlushCoversTaggedDataThatWentAfterAnEarlierFlush) {
+  run(
+      [&](Side& side) {
+        const Link link = side.connect();
+        const Bytes data = pattern(kCopyLength, 1);
+        const weft_iov_t halves[] = {{const_cast<std::uint8_t*>(data.data()), 1, nullptr},
+                                     {const_cast<std::uint8_t*>(&data[1]), data.size() - 1, nullptr}};
+        const weft_envelope_t envelope = tagged(1);
+        Tracker sent;
+        side.start(sent, [&](auto* done) { return weft_tag_send(link, &envelope, halves, 2, 0, done); });
+        link.flush();
+        side.barrier();
+        side.await(sent);
+        Tracker flushed;
+        expect_status(flushed.track(weft_endpoint_flush(link, 0, &flushed)), WEFT_IN_PROGRESS);
+        side.await(flushed);
+      },
+      [&](Side& side) {
+        side.barrier();
+        Receive(side, exactly(1), kCopyLength).expect(1, kCopyLength);
       });
 }
 

@@ -44,7 +44,7 @@ Letter draw_letter(Dice& dice, std::uint64_t number, std::uint32_t space, std::u
 }
 
 void send(Side& side, const Link& link, const Letter& letter, Dice& dice, std::deque<Send>& sends) {
-  const unsigned flags = dice.one_in(16) ? WEFT_REMOTE_COMPLETE : 0;
+  const unsigned flags = (dice.one_in(16) ? WEFT_MATCH_COMPLETE : 0) | (dice.one_in(8) ? WEFT_REMOTE_COMPLETE : 0);
   sends.emplace_back(side, link, letter.envelope, letter.length,
                      Send::Options{dice.pieces(), flags, letter.envelope.immediate});
 }

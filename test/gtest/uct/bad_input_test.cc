@@ -245,7 +245,7 @@ TEST_F(Api, AStructWithAnImpossibleSizeIsRefused) {
                      });
       const weft_context_params_t for_context = {size, nullptr};
       const weft_worker_params_t for_worker = {size, WEFT_THREAD_SINGLE, nullptr, nullptr};
-      const weft_endpoint_params_t for_endpoint = {size, nullptr, nullptr};
+      const weft_endpoint_params_t for_endpoint = {size, nullptr, nullptr, 0};
       const weft_memory_params_t for_memory = {size, 0, 0, 0, nullptr};
       weft_context_t* context = nullptr;
       weft_worker_t* worker = nullptr;
@@ -310,7 +310,7 @@ TEST_F(Api, HandlesThatDoNotBelongTogetherAreRefused) {
     weft_worker_t* second = nullptr;
     weft_endpoint_t* endpoint = nullptr;
     expect_ok(weft_worker_create(side.context(), nullptr, &second));
-    const weft_endpoint_params_t params = {sizeof params, query(weft_endpoint_query, other).iface, nullptr};
+    const weft_endpoint_params_t params = {sizeof params, query(weft_endpoint_query, other).iface, nullptr, 0};
     refused(weft_connect(second, side.address().data(), side.address().size(), &params, &endpoint), {"interface"});
     expect_ok(weft_worker_destroy(second));
     good.expect_nothing_happened(side);

@@ -69,7 +69,7 @@ TEST_P(EveryPath, AnEndpointTellsItsPeerItsPathAndTheInterfaceThatWasAskedFor) {
   run(
       [](Side& side) {
         weft_interface_t* iface = query(weft_endpoint_query, side.connect()).iface;
-        const Link link = side.connect_with({sizeof(weft_endpoint_params_t), iface, &side});
+        const Link link = side.connect_with({sizeof(weft_endpoint_params_t), iface, &side, 0});
         const weft_endpoint_attr_t attr = query(weft_endpoint_query, link);
         EXPECT_EQ(attr.peer, side.worker_id());
         EXPECT_EQ(attr.user_data, &side);
@@ -85,7 +85,7 @@ TEST_P(EveryPath, AWorkerReachesItselfThroughEachOfItsInterfaces) {
   run([](Side& side) {
     side.listen();
     for (weft_interface_t* iface : interfaces_of(side.worker())) {
-      side.connect_with({sizeof(weft_endpoint_params_t), iface, nullptr}).send_number(0);
+      side.connect_with({sizeof(weft_endpoint_params_t), iface, nullptr, 0}).send_number(0);
       side.receive_numbers(1);
       EXPECT_EQ(query(weft_interface_counters, iface).am_received, 1U);
     }

@@ -28,8 +28,8 @@ typedef struct weft_envelope {
 } weft_envelope_t;
 
 /* Sends the pieces as one message. After WEFT_OK, or the completion, they are free again: a long message completes only
- * once a receive has matched it. It takes WEFT_MORE, and WEFT_REMOTE_COMPLETE, which here means that a receive has the
- * data, as for MPI_Ssend. A flush or a fence waits for a send that is in progress only if that has no completion. */
+ * once a receive has matched it. It takes WEFT_MORE, WEFT_REMOTE_COMPLETE and WEFT_MATCH_COMPLETE. A flush or a fence
+ * waits for a send that is in progress only if that has no completion. */
 WEFT_API weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const weft_iov_t* iov,
                                      size_t iov_count, unsigned flags, weft_completion_t* completion);
 

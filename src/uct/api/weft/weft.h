@@ -272,10 +272,17 @@ struct weft_completion {
 
 /* ---- Endpoints --------------------------------------------------------------------------------------------------- */
 
+enum weft_connect_flags {
+  /* If the peer cannot be reached, give an endpoint that has failed, rather than an error. A tagged receive can name
+   * it, and so still get what a peer sent before it ended. */
+  WEFT_CONNECT_ANYWAY = 1 << 0
+};
+
 typedef struct weft_endpoint_params {
   size_t size;
   weft_interface_t* iface; /* Use this interface of the worker, instead of the best one that reaches the peer. */
   void* user_data;         /* Given back by weft_endpoint_query. */
+  uint64_t flags;          /* WEFT_CONNECT_ bits. */
 } weft_endpoint_params_t;
 
 /* Makes an endpoint to the worker that packed `address`; bytes after the address are ignored. The peer does nothing,
@@ -351,8 +358,10 @@ WEFT_API weft_status_t weft_pending_add(weft_endpoint_t* endpoint, weft_pending_
 enum weft_operation_flags {
   /* A hint that another operation follows at once, so that the transport may send them together. */
   WEFT_MORE = 1 << 0,
-  /* For zcopy messages and puts: complete only when the target has the data, as a flush would. */
-  WEFT_REMOTE_COMPLETE = 1 << 1
+  /* For zcopy messages and puts, and tagged sends: complete only when the target has the data, as a flush would. */
+  WEFT_REMOTE_COMPLETE = 1 << 1,
+  /* For tagged sends: complete only when a receive has the data, as MPI_Ssend does. */
+  WEFT_MATCH_COMPLETE = 1 << 2
 };
 
 typedef struct weft_iov {
