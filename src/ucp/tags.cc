@@ -4,12 +4,6 @@
 namespace weft::ucp {
 namespace {
 
-Filter filter_of(const weft_tag_filter_t& wanted) {
-  if (wanted.source == nullptr) return {.pattern = {wanted.mask, 0}, .tag = wanted.tag, .source = 0};
-  const WorkerId peer = static_cast<const Endpoint*>(wanted.source)->peer();
-  return {.pattern = {wanted.mask, UINT64_MAX}, .tag = wanted.tag, .source = peer};
-}
-
 uint64_t word_at(Bytes frame, size_t index) {
   uint64_t word = 0;
   std::memcpy(&word, &frame[index * sizeof word], sizeof word);
@@ -35,17 +29,6 @@ Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, 
     return send_whole(endpoint, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); });
   }
   return WEFT_TRY(channel_of(endpoint))->send(envelope, iov, length, flags, completion);
-}
-
-// The usual case calls nothing: no message waits, and a source has been named before.
-[[gnu::flatten]] Status Tags::post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user) {
-  Matcher& matcher = commons_.matcher;
-  Channel* channel = wanted.source != nullptr ? existing_channel(static_cast<Endpoint&>(*wanted.source)) : nullptr;
-  const bool is_watched = wanted.source == nullptr || (channel != nullptr && channel->source().linked());
-  if (abandoned_ || !is_watched || matcher.has_messages(wanted.space)) return post_slowly(wanted, iov, capacity, user);
-  Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
-  matcher.post(*receive, wanted.space, filter_of(wanted), channel != nullptr ? &channel->source() : nullptr);
-  return Status::kInProgress;
 }
 
 [[gnu::noinline]] Status Tags::post_slowly(const weft_tag_filter_t& wanted, Iov iov, size_t capacity,

@@ -42,6 +42,11 @@ class Tags final : public uct::Layer {
   [[nodiscard]] std::string describe() const override { return commons_.matcher.describe(); }
 
  private:
+  static Filter filter_of(const weft_tag_filter_t& wanted) {
+    if (wanted.source == nullptr) return {.pattern = {wanted.mask, 0}, .tag = wanted.tag, .source = 0};
+    const WorkerId peer = static_cast<const Endpoint*>(wanted.source)->peer();
+    return {.pattern = {wanted.mask, UINT64_MAX}, .tag = wanted.tag, .source = peer};
+  }
   static Channel* existing_channel(Endpoint& endpoint) { return static_cast<Channel*>(endpoint.layer_part().get()); }
   Result<Channel*> channel_of(Endpoint& endpoint) {
     if (Channel* channel = existing_channel(endpoint)) [[likely]]
@@ -62,5 +67,16 @@ class Tags final : public uct::Layer {
   Commons commons_;
   SourceWatch sources_;
 };
+
+// The usual case calls nothing: no message waits, and a source has been named before.
+inline Status Tags::post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user) {
+  Matcher& matcher = commons_.matcher;
+  Channel* channel = wanted.source != nullptr ? existing_channel(static_cast<Endpoint&>(*wanted.source)) : nullptr;
+  const bool is_watched = wanted.source == nullptr || (channel != nullptr && channel->source().linked());
+  if (abandoned_ || !is_watched || matcher.has_messages(wanted.space)) return post_slowly(wanted, iov, capacity, user);
+  Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+  matcher.post(*receive, wanted.space, filter_of(wanted), channel != nullptr ? &channel->source() : nullptr);
+  return Status::kInProgress;
+}
 
 }  // namespace weft::ucp

@@ -54,8 +54,9 @@ weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* en
                 [&] { return Tags::send_short(impl(endpoint), *envelope, weft::ucs::bytes_at(data, length), flags); });
 }
 
-weft_status_t weft_tag_receive(weft_worker_t* worker, const weft_tag_filter_t* filter, const weft_iov_t* iov,
-                               size_t iov_count, unsigned flags, weft_receive_t* receive) {
+[[gnu::flatten]] weft_status_t weft_tag_receive(weft_worker_t* worker, const weft_tag_filter_t* filter,
+                                                const weft_iov_t* iov, size_t iov_count, unsigned flags,
+                                                weft_receive_t* receive) {
   size_t capacity = 0;
   WEFT_CHECK(check_filter(worker, filter));
   WEFT_CHECK(check_iov(iov, iov_count, capacity));

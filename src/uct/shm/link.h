@@ -94,7 +94,7 @@ class ShmLink final : public Link,
   std::byte* reserve_bulk();
   std::byte* block();
   enum class Received { kNothing, kSome, kEnough };  // for this batch
-  [[gnu::noinline]] Received receive_other(ucs::RingReader::Record record);
+  [[gnu::always_inline]] inline Received receive_other(ucs::RingReader::Record record);
   [[gnu::noinline]] Received receive_indirect(ucs::RingReader::Record record);
   [[gnu::noinline]] void give_credit();
   void wake_writer();

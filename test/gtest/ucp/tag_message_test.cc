@@ -359,7 +359,7 @@ TEST_P(EveryPath, AFlushWaitsForATaggedSendOnlyIfThatHasNoCompletion) {
         side.complete([&](auto* done) { return weft_worker_flush(side.worker(), 0, done); });
         side.barrier();
 
-        Bytes data = pattern(kStreamLength, 2);
+        Bytes data = pattern(kCopyLength, 2);
         const weft_iov_t piece = {data.data(), data.size(), nullptr};
         const weft_envelope_t envelope = tagged(2);
         expect_status(side.retry([&] { return weft_tag_send(link, &envelope, &piece, 1, 0, nullptr); }),
@@ -380,7 +380,7 @@ TEST_P(EveryPath, AFlushWaitsForATaggedSendOnlyIfThatHasNoCompletion) {
         await_message(side, exactly(2));
         side.barrier();
         side.barrier();
-        Receive(side, exactly(2), kStreamLength).expect(2, kStreamLength);
+        Receive(side, exactly(2), kCopyLength).expect(2, kCopyLength);
         side.barrier();
         Receive(side, exactly(1), kCopyLength).expect(1, kCopyLength);
       });
