@@ -5,6 +5,8 @@
 // never.
 #pragma once
 
+#include <utility>
+
 #include "uct/base/rescue.h"
 
 namespace weft::uct {
@@ -28,7 +30,12 @@ class Deputy {
     return fd >= 0 ? watch_.start(fd) : Status::kOk;
   }
 
-  void note_visit() { later_.note_visit(); }
+  void note_visit() {
+    later_.note_visit();
+    caller_has_polled_ = true;
+  }
+  // A caller that only posts needs the queue served, but not at every event.
+  void note_post() { later_.note_visit(); }
 
   // The device has work that it does only when it is called.
   void look_later() { later_.arrange(); }
@@ -36,8 +43,10 @@ class Deputy {
 
  private:
   void step_in() {
+    const bool caller_has_polled = std::exchange(caller_has_polled_, false);
     if (later_.caller_was_here()) {
       watch_.stop();
+      if (!caller_has_polled) serve_();
       return later_.arrange();
     }
     if (serve_() && (watch_.active() || !failed(watch_.start(fd_)))) return;
@@ -47,6 +56,7 @@ class Deputy {
 
   Serve serve_;
   int fd_ = -1;
+  bool caller_has_polled_ = false;
   ucs::Watch watch_;
   Rescue later_;
 };

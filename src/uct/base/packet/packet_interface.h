@@ -44,7 +44,7 @@ class PacketInterface : public Interface {
   // Whether the caller is sending so fast that it is better to gather what it sends. Then call finish_later.
   bool is_in_burst() { return rings_ >= kRingsBeforeBurst && (rings_ > kRingsBeforeBurst || starts_burst()); }
   void ring_and_count() {
-    ring();
+    ring_for_caller();
     if (rings_ < kRingsBeforeBurst && ++rings_ == kRingsBeforeBurst) last_ring_ = ucs::now();
   }
 
@@ -68,6 +68,7 @@ class PacketInterface : public Interface {
 
   // Posts what its links have transmitted, which may have been chained so far.
   virtual void ring() = 0;
+  virtual void ring_for_caller() { ring(); }
 
   // Room for max_packet bytes, or null.
   virtual Packet* take_packet() = 0;

@@ -27,6 +27,7 @@ class CompletionQueue {
     take_batch();
   }
   void harvest();
+  void note_post() { deputy_.note_post(); }
 
   // Asks for an event with the next completion, and harvests those before it.
   void arm();

@@ -18,6 +18,10 @@ class RcInterface final : public VerbsInterface {
   void ring() override {
     if (engine_) engine_->chain().ring();
   }
+  void ring_for_caller() override {
+    ring();
+    if (engine_) engine_->completions().note_post();
+  }
   Packet* take_packet() override { return engine_->take_packet(); }
   void harvest() override {
     if (engine_) engine_->completions().harvest();
