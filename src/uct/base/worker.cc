@@ -179,8 +179,9 @@ void Worker::start_polling(Interface& iface) {
 bool Worker::arm_interfaces() {
   only_work_ = nullptr;  // there may be a sleeper from now on
   before_leaving_.dispatch();
-  return due_.empty() && !arbiter_.has_untried() &&
-         std::ranges::all_of(polled_, [](Interface* iface) { return iface == nullptr || iface->arm(); });
+  const auto is_idle = [&] { return due_.empty() && !arbiter_.has_untried(); };
+  const auto arm = [](Interface* iface) { return iface == nullptr || iface->arm(); };
+  return is_idle() && std::ranges::all_of(polled_, arm) && is_idle();  // arming can find a transfer over
 }
 
 void Worker::signal() {

@@ -123,6 +123,25 @@ TEST_P(EveryPathBetweenProcesses, PeersThatBothSleepCompleteEveryKindOfOperation
   }
 }
 
+TEST_P(EveryPathBetweenProcesses, NoWakeUpIsLostWhenArmingFindsATransferOver) {
+  set("WEFT_KEEPALIVE_TIMEOUT=1000s");  // a probe would wake the sleeper
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        Bytes data(8);
+        for (int round = 0; round < 100; ++round) {
+          Tracker tracker;
+          initiator.start(tracker, [&](auto* done) { return remote.try_get(kZcopy, data, 0, done); });
+          spin_for(round * 5us);
+          if (!tracker.done() && weft_worker_arm(initiator.worker()) == WEFT_OK) {
+            ASSERT_TRUE(becomes_readable(initiator.worker(), kPatience));
+          }
+          initiator.await(tracker);
+        }
+      },
+      [](Side& target) { target.expose(8); });
+}
+
 TEST_P(EveryPathBetweenProcesses, APeersDeathWakesASleeper) {
   expect_deaths();
   for (const auto sleep : kWaysToSleep) {
