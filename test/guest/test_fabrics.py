@@ -88,17 +88,19 @@ def test_a_peer_that_never_answers_fails_by_a_deadline_that_names_the_step(fault
 
 
 def interrupted(machine, transport, fault):
+    """The server is patient, so that the client, on rxe2, is the one to notice."""
     flags = ["-x", transport, "-t", "put_bw", "-s", "32k", "--duration", 60]
-    return between(machine, "rxe1", "rxe2", *flags, fault=fault, env={"WEFT_KEEPALIVE_TIMEOUT": "3s"}, status=1)
+    return between(machine, "rxe1 WEFT_KEEPALIVE_TIMEOUT=300s", "rxe2 WEFT_KEEPALIVE_TIMEOUT=3s", *flags, fault=fault,
+                   status=1)
 
 
 def test_total_loss_on_rc_names_the_operation_the_peer_the_status_and_the_cause(faulty):
     output = interrupted(faulty, "rc", "guest cut rxe1")
-    assert re.search(rf"{WORKER} over rc/rxe[12]:1.*\b(RDMA write|send)\b.*retry counter exceeded.*network", output)
+    assert re.search(rf"{WORKER} over rc/rxe2:1.*\b(RDMA write|send)\b.*retry counter exceeded.*network", output)
 
 
 def test_total_loss_on_ud_ends_by_the_keepalive_timeout(faulty):
-    assert re.search(rf"{WORKER} over ud/rxe[12]:1.*WEFT_KEEPALIVE_TIMEOUT", interrupted(faulty, "ud", "guest cut rxe1"))
+    assert re.search(rf"{WORKER} over ud/rxe2:1.*WEFT_KEEPALIVE_TIMEOUT", interrupted(faulty, "ud", "guest cut rxe1"))
 
 
 def test_the_own_port_going_down_is_named(faulty, transport):

@@ -54,7 +54,8 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
   }
 
   Status add(RdmaDevice& device) {
-    if (sole_device_.empty() || sole_device_ == device.name()) pins_[device.place_] = WEFT_TRY(pin(device));
+    if (!sole_device_.empty() && !is_device(ucs::to_lower(device.name()), sole_device_)) return Status::kOk;
+    pins_[device.place_] = WEFT_TRY(pin(device));
     return Status::kOk;
   }
 

@@ -85,7 +85,7 @@ bool RcLink::has_delivered() {
 
 bool RcLink::probe() {
   if (sends().signalled() <= sends().completed() && sends().has_room()) sends().add_marker(kEmptyWrite);
-  return true;
+  return rc_.port().trouble().empty();  // on a port that is down, Soft-RoCE sends nothing, and so never gives up
 }
 
 bool RcLink::pump_device() {
