@@ -154,7 +154,8 @@ TEST_P(Messages, ThatAreInjectedArriveThoughTheirSenderClosesAtOnce) {
   constexpr unsigned kCount = 20;  // more than the first credit
   Bytes buffer(a->info->tx_attr->inject_size);
   for (unsigned index = 0; index < kCount; ++index) {
-    MUST(fi_tinject(a->ep, pattern(buffer.size(), index).data(), buffer.size(), 0, index));
+    const Bytes data = pattern(buffer.size(), index);
+    post([&] { return fi_tinject(a->ep, data.data(), data.size(), 0, index); });
   }
   const std::jthread closing([sender = std::move(a->endpoint)]() mutable { sender.reset(); });
   for (unsigned index = 0; index < kCount; ++index) {

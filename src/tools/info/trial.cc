@@ -157,11 +157,12 @@ class Side {
 
   void do_atomics() {
     const weft_atomic_t add_one = {.op = WEFT_ATOMIC_ADD, .width = 8, .operand = 1, .compare = 0};
+    const std::uint64_t address = key_.query().address;
     std::uint64_t expected = 0;
     std::memcpy(&expected, pattern_.data(), sizeof expected);
     for (int round = 0; round < 2; ++round, ++expected) {
       std::uint64_t before = 0;
-      complete([&](Completion* done) { return key_.atomic_fetch(add_one, &before, key_.query().address, done); });
+      complete([&](Completion* done) { return key_.atomic_fetch(add_one, &before, address, done); });
       require(before == expected, "an atomic add fetched a wrong value");
     }
   }
@@ -233,6 +234,7 @@ std::optional<std::string> watch(const std::list<Child>& children, int socket, s
     std::optional<std::string> trouble;
     if (Clock::now() > deadline) trouble = "no end within " + std::to_string(time_limit.count()) + " s";
     if (record.starts_with(kFailed)) trouble = record.substr(1);
+    if (!trouble && !record.empty()) continue;  // a crash belongs to the last step, which may still be unread
     for (const Child& child : children) {
       if (auto crash = child.crash()) trouble = std::move(crash);
     }
