@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+TIDY = "clang-tidy-22"  # the first to pass over system headers, which halves its time
 TOP = Path.cwd()
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft/tidy"
 HEADER_SUFFIXES = (".h", ".hpp")
@@ -64,9 +65,9 @@ def digest_of(path: str) -> str:
 
 def check(unit: Unit) -> str:
     """Returns "cached", "clean" or "failed", and prints the findings."""
-    command = ["clang-tidy", "--quiet", unit.source, "--", *unit.flags]
-    settings = output_of("clang-tidy", "--dump-config", unit.source, "--")
-    program = output_of("clang-tidy", "--version").partition("Host CPU")[0]
+    command = [TIDY, "--quiet", unit.source, "--", *unit.flags]
+    settings = output_of(TIDY, "--dump-config", unit.source, "--")
+    program = output_of(TIDY, "--version").partition("Host CPU")[0]
     inputs = unit.inputs()
     key = repr([program, settings, command, [(path, digest_of(path)) for path in inputs]])
     stamp = PASSED / hashlib.sha256(key.encode()).hexdigest()

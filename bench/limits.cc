@@ -142,6 +142,7 @@ void tcp_latency(const Options& options) {
   auto* name = reinterpret_cast<sockaddr*>(&address);
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   const int client = socket(AF_INET, SOCK_STREAM, 0);
+  check_system(listener >= 0 && client >= 0, "make a socket");
   check_system(bind(listener, name, length) == 0 && listen(listener, 1) == 0 &&
                    getsockname(listener, name, &length) == 0 && connect(client, name, length) == 0,
                "connect over loopback");

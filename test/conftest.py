@@ -11,7 +11,7 @@ from mpis import PEERS, peer, peers
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, metavar="DIR", help="a build directory, installed in DIR/stage")
-    parser.addoption("--long", action="store_true", help="in test/guest, also run the tests that are marked long")
+    parser.addoption("--long", action="store_true", help="also run the tests that are marked long")
     parser.addoption("--card", metavar="PORT", help="run test/guest on this RDMA port, and not in the guest")
 
 
@@ -39,7 +39,8 @@ def pytest_collection_modifyitems(config, items):
 
     def is_left_out(item):
         lacks_peer = any(peer(mark.args[0]) is None for mark in item.iter_markers("peer"))
-        return lacks_peer or (is_sanitized and item.get_closest_marker("once"))
+        is_too_long = item.get_closest_marker("long") and not config.getoption("--long")
+        return lacks_peer or is_too_long or (is_sanitized and item.get_closest_marker("once"))
 
     config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
     items[:] = [item for item in items if not is_left_out(item)]

@@ -8,15 +8,8 @@ from commands import compile_against
 
 
 def pytest_collection_modifyitems(config, items):
-    build = config.getoption("--build")
-    is_sanitized = "SANITIZER = no" not in (build / "Makefile").read_text()
     def is_wanted(item):
-        if item.path.parent != machine.TOP / "test/guest":
-            return True
-        if config.getoption("--card") and "guests" in item.fixturenames:
-            return False
-        is_long = item.get_closest_marker("long") or (is_sanitized and item.get_closest_marker("release"))
-        return config.getoption("--long") or not is_long
+        return not (config.getoption("--card") and "guests" in item.fixturenames)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

@@ -13,7 +13,6 @@ def test_buffers_that_are_mapped_again_carry_fresh_data(mpi):
     assert mpi.check(2, "remapped").least_message_bytes() > 300 * 160 << 10
 
 
-@pytest.mark.release
 def test_puts_and_gets_under_each_synchronisation(mpi):
     job = mpi.check(2, "epochs", "create")
     assert job.least("puts") >= 50 and job.least("gets") >= 50
@@ -22,4 +21,4 @@ def test_puts_and_gets_under_each_synchronisation(mpi):
 @pytest.mark.parametrize("transport", ["rc", pytest.param("ud", marks=pytest.mark.long)])
 def test_the_provider_carries_buffers_that_are_mapped_again(mpi):
     job = mpi.using(mpi=OpenMpi4(mpi.mpi.compiler)).check(2, "remapped")
-    assert job.least_message_bytes() > 300 * 160 << 10
+    assert job.least("get_bytes") >= 299 * 160 << 10  # the first may come before the connection is made

@@ -11,10 +11,12 @@ from mpis import PEERS, OpenMpi4, peer
 BY_BTL_OFI = {"osc": "rdma", "btl": "self,ofi"}
 
 
-def mpis(*names, sanitized=("mpich5",)):
+def mpis(*names, sanitized=("mpich5",), long=()):
     """Parameters for the `provided` fixture. Builds with a sanitizer have time only for those in `sanitized`."""
     def marks(name):
-        return [*([pytest.mark.peer(name)] if name in PEERS else []), *([] if name in sanitized else [pytest.mark.once])]
+        wanted = [(pytest.mark.peer(name), name in PEERS), (pytest.mark.once, name not in sanitized),
+                  (pytest.mark.long, name in long)]
+        return [mark for mark, applies in wanted if applies]
 
     chosen = [pytest.param(name, marks=marks(name)) for name in names or (*PEERS, "ompi4")]
     return pytest.mark.parametrize("provided", chosen, indirect=True)

@@ -18,9 +18,8 @@ def test_the_program_passes_by_shared_memory(provided, program):
     assert min(program.run(provided).counters("am_received", "shm")[1:]) > 0
 
 
-@mpis()
+@mpis(sanitized=[], long=["ompi4", "ompi5"])
 @every_program
-@pytest.mark.once
 def test_the_program_passes_by_the_ofi_transport_under_the_provider(provided, program):
     mpi = provided.using({"WEFT_TLS": "ofi,self", "WEFT_OFI_PROVIDER": "tcp"})
     assert min(program.run(mpi).counters("am_received", "ofi")[1:]) > 0

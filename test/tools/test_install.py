@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 
 import pytest
@@ -40,21 +41,22 @@ def test_only_the_public_headers_are_installed(prefix):
 
 @pytest.mark.once
 @pytest.mark.timeout(900)
-def test_a_clone_runs_and_its_tools_work_after_it_is_deleted(source, tarball, tmp_path):
+def test_a_clone_runs_and_its_tools_work_after_it_is_deleted(source, build, tarball, tmp_path):
     clone = shutil.copytree(tarball, tmp_path / "clone", ignore=shutil.ignore_patterns(*GENERATED),
                             copy_function=shutil.copy)
     run("chmod", "-R", "u+w", clone)
-    build = tmp_path / "build"
-    installed = build / "stage"
+    # The options and the depth of the gate's own build, so that ccache has the objects already.
+    options = [word for word in shlex.split(run(build / "config.status", "--config").stdout) if "--prefix" not in word]
+    built = clone / "builds/one"
+    installed = built / "stage"
     alone = {"LD_LIBRARY_PATH": ""}
 
-    # contrib/run is autogen.sh, configure and make install, then the tools. Unoptimised, it builds in half the time.
-    shown = run(clone / "contrib/run", build, "CXXFLAGS=-O0", env=alone).stdout
+    # contrib/run is autogen.sh, configure and make install, then the tools.
+    shown = run(clone / "contrib/run", built, *options, env=alone).stdout
     assert re.search(r"put_bw.*get_bw.*2 ranks passed 100 blocks of 1048576 bytes each: 0 wrong", shown, re.DOTALL)
 
-    shutil.rmtree(clone)
-    shutil.move(build / "mpi_ring", tmp_path)
-    run("rm", "-r", *(path for path in build.iterdir() if path != installed))
+    shutil.move(built / "mpi_ring", tmp_path)
+    run("rm", "-r", *(path for path in (*clone.iterdir(), *built.iterdir()) if path not in (built.parent, installed)))
 
     assert "Transport shm" in run(installed / "bin/weft_info", "-d", env=alone).stdout
     run(installed / "bin/weft_perftest", "--pair", "-t", "put_bw", "-n", "100", "--verify", env=alone)

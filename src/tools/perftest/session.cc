@@ -184,6 +184,7 @@ class Session {
 
   [[nodiscard]] std::vector<Measurement> boards() const {
     std::vector<Measurement> all;
+    all.reserve(lanes_.size());
     for (const Lane& lane : lanes_) all.push_back(lane.board.read());
     return all;
   }

@@ -14,9 +14,8 @@ namespace {
 template <class Number>
 std::optional<Number> to_number(std::string_view value) {
   Number number{};
-  const char* end = value.data() + value.size();
-  const auto [stop, error] = std::from_chars(value.data(), end, number);
-  if (error != std::errc{} || stop != end) return std::nullopt;
+  const auto [stop, error] = std::from_chars(value.begin(), value.end(), number);
+  if (error != std::errc{} || stop != value.end()) return std::nullopt;
   return number;
 }
 

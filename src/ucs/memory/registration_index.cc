@@ -34,7 +34,9 @@ RegistrationIndex::Key* RegistrationIndex::find_within(const Key& key) const {
   for (const Shelf& shelf : shelves_) {
     if (!shelf.is_for(key)) continue;
     auto found = shelf.keys.upper_bound(key.range.end);  // of those that end soon enough, the one before starts last
-    if (found != shelf.keys.begin() && key.range.contains((--found)->second->range)) return found->second;
+    if (found == shelf.keys.begin()) continue;
+    --found;
+    if (key.range.contains(found->second->range)) return found->second;
   }
   return nullptr;
 }
