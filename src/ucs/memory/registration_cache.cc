@@ -18,7 +18,7 @@ constexpr Duration kPatienceWithUnmapping = 100us;
 RegistrationCache::RegistrationCache(const Options& options, const Log& log)
     : options_(options),
       log_(log),
-      
+
       reuse_check_(options.monitor != Monitor::kUserfaultfd),
       lock_(ThreadMode::kMulti, enable_heavy_fence(FenceScope::kProcess)) {}
 

@@ -28,8 +28,8 @@ Result<uint64_t> OfiLoopback::apply(const weft_atomic_t& atomic, uint64_t addres
   outcome_ = Status::kNoResource;
   for (const Time deadline = ucs::after(timeout_);
        outcome_ == Status::kNoResource || outcome_ == Status::kInProgress;) {
-    if (outcome_ == Status::kNoResource && (outcome_ = port_.post(request)) == Status::kOk)
-      outcome_ = Status::kInProgress;
+    if (outcome_ == Status::kNoResource) outcome_ = port_.post(request);
+    if (outcome_ == Status::kOk) outcome_ = Status::kInProgress;
     port_.poll(Port::Handler::bind<&OfiLoopback::on_completion>(this));
     if (ucs::now() < deadline) continue;
     port_.shut();  // it has the request

@@ -45,7 +45,8 @@ class PacketInterface : public Interface {
   bool is_in_burst() { return rings_ >= kRingsBeforeBurst && (rings_ > kRingsBeforeBurst || starts_burst()); }
   void ring_and_count() {
     ring_for_caller();
-    if (rings_ < kRingsBeforeBurst && ++rings_ == kRingsBeforeBurst) last_ring_ = ucs::now();
+    if (rings_ >= kRingsBeforeBurst) return;
+    if (++rings_ == kRingsBeforeBurst) last_ring_ = ucs::now();
   }
 
   // The link gets a turn in the next progress call, or soon without one.
