@@ -51,9 +51,8 @@ mca_btl_base_module_t default_module() {
 }
 
 void register_parameter(const char* name, mca_base_var_type_t type, void* storage, const char* help) {
-  const mca_base_var_flag_t no_flags{};  // NOLINT(bugprone-invalid-enum-default-initialization): it has no name
-  mca_base_component_var_register(&mca_btl_weft_component.btl_version, name, help, type, nullptr, 0, no_flags,
-                                  OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY, storage);
+  mca_base_component_var_register(&mca_btl_weft_component.btl_version, name, help, type, nullptr, 0,
+                                  mca_base_var_flag_t{}, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY, storage);
 }
 
 int register_parameters() {

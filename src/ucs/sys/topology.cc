@@ -39,8 +39,9 @@ Hwloc load_hwloc() {
   Hwloc owner(hwloc_topology_init(&topology) == 0 ? topology : nullptr, hwloc_topology_destroy);
   if (!owner) return owner;
 
-  // The first would move the caller from CPU to CPU. The rest would wake GPU runtimes, or call an X server.
-  for (const char* component : {"x86", "cuda", "gl", "levelzero", "nvml", "opencl", "rsmi"}) {
+  // The first would move the caller from CPU to CPU. The second adds only vendors' names to what Linux tells, and
+  // leaks their table. The rest would wake GPU runtimes, or call an X server.
+  for (const char* component : {"x86", "pci", "cuda", "gl", "levelzero", "nvml", "opencl", "rsmi"}) {
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }
   hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);

@@ -141,6 +141,7 @@ void Dialer::give_up_attempt(Status status, bool for_good) {
 
 std::string Dialer::outcomes() const {
   std::vector<std::string> lines;
+  lines.reserve(candidates_.size());
   for (const Candidate& each : candidates_)
     lines.push_back(each.route.address.text(each.route.port) + ": " + each.outcome);
   return ucs::join(lines, "; ");

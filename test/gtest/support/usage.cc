@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
@@ -81,6 +82,12 @@ bool is_stopped(pid_t pid) {
   const std::vector<std::string> threads = names_in("/proc/" + process + "/task");
   return std::all_of(threads.begin(), threads.end(),
                      [&](const auto& one) { return status_of(process, one, "State:") == "T"; });
+}
+
+pid_t fork_while_other_threads_sleep() {
+  const auto is_awake = [](const std::string& thread) { return status_of("self", thread, "State:") != "S"; };
+  while (std::ranges::count_if(names_in("/proc/self/task"), is_awake) > 1) sched_yield();
+  return fork();
 }
 
 std::string description_of(weft_worker_t* worker) {

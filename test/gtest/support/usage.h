@@ -19,6 +19,9 @@ std::size_t occurrences(std::string_view text, std::string_view word);
 std::string status_of(const std::string& process, const std::string& thread, std::string_view label);
 bool is_stopped(pid_t pid);
 
+// For a child that will allocate: GCC's AddressSanitizer leaves it any lock that another thread holds at the fork.
+pid_t fork_while_other_threads_sleep();
+
 std::string description_of(weft_worker_t* worker);
 
 // The local port of each TCP socket that listens, or else of each that is connected.

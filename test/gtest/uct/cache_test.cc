@@ -7,6 +7,7 @@
 #include "support/confinement.h"
 #include "support/harness.h"
 #include "support/node.h"
+#include "support/usage.h"
 
 namespace weft::test {
 namespace {
@@ -243,7 +244,7 @@ TEST_P(Rc, CachedBuffersSurviveAForkAndTheChildCachesItsOwn) {
         const Pages from;
         const Pages into;
         round_trip(initiator, remote, from.bytes, into.bytes, 1);
-        const pid_t child = fork();
+        const pid_t child = fork_while_other_threads_sleep();
         if (child == 0) {
           expect_bytes(from.bytes, pattern(kLength, 1));
           cache_in_a_context_of_its_own(from);

@@ -175,12 +175,13 @@ TEST_P(EveryPathBetweenProcesses, AForkDuringTrafficLeavesTheParentUnharmedAndTh
       [](Side& parent) {
         const Remote remote = parent.attach();
         const Link link = parent.connect_counting_replies();
+        link.flush();
         Bytes incoming(kMiB);
         Tracker get;
         parent.start(get, [&](auto* done) { return remote.try_get(kZcopy, incoming, 0, done); });
         for (std::uint64_t number = 0; number < 100; ++number) link.send_number(number);
 
-        const pid_t child = fork();
+        const pid_t child = fork_while_other_threads_sleep();
         expect_system(child >= 0);
         if (child == 0) {
           prctl(PR_SET_PDEATHSIG, SIGKILL);

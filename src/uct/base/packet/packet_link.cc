@@ -119,7 +119,7 @@ unsigned PacketLink::unpack(Bytes packet) {
   unsigned frames = 0;
   for (size_t position = sizeof(PacketHeader); position != packet.size() && endpoint_ != nullptr; ++frames) {
     const size_t start = PackedFrame::start_after(position);
-    PackedFrame frame{FrameType(0), 0};
+    PackedFrame frame{};
     if (start <= packet.size()) std::memcpy(&frame, &packet[start - sizeof frame], sizeof frame);
     position = start + frame.length;
     if (position > packet.size()) [[unlikely]] {
