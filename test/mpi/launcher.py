@@ -12,6 +12,9 @@ from mpis import Mpich, OpenMpiBtl
 HERE = Path(__file__).resolve().parent
 TIME_LIMIT = 30  # seconds: below pytest's own, so that a job that hangs still shows its output
 
+# Else each process reads the names of all PCI cards, which takes seconds under AddressSanitizer.
+QUICK_START = "HWLOC_COMPONENTS=-pci,-opencl,-gl"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -80,9 +83,9 @@ class Launcher:
     def attempt(self, ranks, *program):
         """Runs a job in namespaces of its own, where no rank outlives it."""
         variables = [f"{name}={value}" for name, value in (self.mpi.rank_variables | self.variables).items()]
-        command = [*self.enclosure, self.prefix / "bin/weft_run", *self.mpi.weft_run_options,
+        command = [*self.enclosure, "env", QUICK_START, self.prefix / "bin/weft_run", *self.mpi.weft_run_options,
                    *self.mpi.command(ranks, self.parameters), *self.node_options(ranks), *self.options,
-                   "env", *variables, *program]
+                   "env", QUICK_START, *variables, *program]
         command = [str(word) for word in command]
         print(shlex.join(command))
         environment = {name: value for name, value in os.environ.items()
