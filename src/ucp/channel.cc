@@ -42,10 +42,11 @@ Result<Transfer*> Channel::find(TransferId id, Step step, Step other_step) const
 }
 
 Status Channel::on_done(TransferId id) {
-  // A receive is over by the peer's word only if it has let the peer write.
+  // A receive is over by the peer's word only if it has let the peer write, or has all its data.
   const Transfer* named = commons_.transfers.find(*this, id);
-  const bool awaits_put = named != nullptr && named->receive != nullptr && named->exposed != nullptr;
-  finish(*WEFT_TRY(find(id, Step::kOffered, awaits_put ? Step::kAccepted : Step::kSent)), Status::kOk);
+  const bool awaits_word =
+      named != nullptr && named->receive != nullptr && (named->exposed != nullptr || named->left == 0);
+  finish(*WEFT_TRY(find(id, Step::kOffered, awaits_word ? Step::kAccepted : Step::kSent)), Status::kOk);
   return Status::kOk;
 }
 

@@ -123,7 +123,11 @@ void Channel::on_move_completed(weft_completion_t* completion, weft_status_t sta
 void Channel::after_move(Transfer& transfer, Status status) {
   ucs::full_fence();  // the data was read before the key's life is
   if (failed(status) || transfer.key->native.is_stale()) return copy_instead(transfer);
-  set_step(transfer, Step::kToSayDone);
+  if (transfer.send != nullptr || !endpoint_.iface().properties().gets_outlive_close) {
+    return set_step(transfer, Step::kToSayDone);
+  }
+  transfer.left = 0;  // only the sender can tell, by answering that
+  set_step(transfer, Step::kToAccept);
 }
 
 }  // namespace weft::ucp

@@ -60,13 +60,18 @@ Status Channel::announce(Transfer& transfer, const weft_envelope_t& envelope, bo
 
 Status Channel::on_accept(const Acceptance& acceptance, Bytes key) {
   Transfer& transfer = *WEFT_TRY(find(acceptance.send, Step::kOffered, Step::kOffered));
-  if (acceptance.length == 0 || acceptance.length > transfer.left) {
+  if ((acceptance.length == 0 && transfer.exposed == nullptr) || acceptance.length > transfer.left) {
     return fail(Status::kProtocol, "%" PRIu64 " bytes were asked of a tagged message of %zu", acceptance.length,
                 transfer.left);
   }
   transfer.peer_id = acceptance.receive;
   transfer.left = acceptance.length;
-  move_or_copy(transfer, key);
+  if (transfer.left != 0) {
+    move_or_copy(transfer, key);
+  } else {
+    set_step(transfer, Step::kToSayDone);
+    pump();
+  }
   return Status::kOk;
 }
 

@@ -6,6 +6,7 @@
 //   eager, in pieces        > kStream, data      (< kDone, if it asked)
 //   rendezvous by copy      > kOffer             < kAccept             > kStart, data   (< kDone, if the offer asked)
 //   rendezvous by get       > kOffer with a key  < the get, kDone
+//     or, to be sure        > kOffer with a key  < the get, kAccept of no bytes             > kDone
 //   rendezvous by put       > kOffer             < kAccept with a key  > the put, kDone
 //
 // A key is only a suggestion: whoever cannot use it goes on by copy. A receiver that wants no byte answers an offer

@@ -134,6 +134,7 @@ class Interface : public weft_interface {
     bool is_network = false;
     bool is_last_resort = false;  // whatever its figures say
     bool has_atomics = false;
+    bool gets_outlive_close = false;  // a get may go on reading though its target has closed the link
   };
 
   Interface(Worker& worker, Properties properties) : worker_(worker), properties_(std::move(properties)) {}

@@ -41,7 +41,8 @@ Interface::Properties properties_of(const Offer& offer, bool has_atomics) {
           .latency = is_fabric ? 0.9e-6 : 20e-6,  // below rc's: where a fabric has verbs too, they are its slow path
           .bandwidth = bits_per_second != 0 ? double(bits_per_second) / 8 : (is_fabric ? 12.5e9 : 1e9),
           .is_last_resort = !is_fabric,
-          .has_atomics = has_atomics};
+          .has_atomics = has_atomics,
+          .gets_outlive_close = true};
 }
 
 bool borrows(const Request& request) { return request.packet == nullptr; }
