@@ -58,7 +58,7 @@ class SelfLink final : public Link, public ListNode<> {
  private:
   ucs::RingMemory ring() { return {memory_.data(), kRingSize, &consumed_}; }
 
-  void drain() {
+  void deliver_queued() {
     // Only what was there at the start, as handlers may keep sending.
     for (const uint64_t end = other_->express_.writer.position(); endpoint_ != nullptr && reader_.position() < end;) {
       const ucs::RingReader::Record record = reader_.peek();
@@ -82,7 +82,7 @@ class SelfLink final : public Link, public ListNode<> {
   SelfLink* other_ = nullptr;
   ucs::RingReader reader_;
   bool full_ = false;
-  ucs::Callback drain_{Action::bind<&SelfLink::drain>(this)};
+  ucs::Callback drain_{Action::bind<&SelfLink::deliver_queued>(this)};
 };
 
 class SelfInterface final : public Interface {

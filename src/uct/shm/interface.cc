@@ -23,13 +23,13 @@ constexpr unsigned kPollsPerReview = 1 << 17;
 unsigned ShmInterface::poll() {
   if (only_work_ == nullptr || inbox().doorbell.load(std::memory_order_relaxed) != 0) [[unlikely]]
     return poll_all();
-  return only_work_->has_input() ? only_work_->drain() : 0;
+  return only_work_->has_input() ? only_work_->read_ring() : 0;
 }
 
 unsigned ShmInterface::poll_all() {
   unsigned events = 0;
   for (ShmLink* link : polled_) {
-    if (link->has_input()) events += link->drain();
+    if (link->has_input()) events += link->read_ring();
   }
   if (inbox().doorbell.load(std::memory_order_relaxed) != 0) events += answer_doorbell();
   if (!waiting_.empty()) events += resume_waiting();
@@ -43,7 +43,7 @@ unsigned ShmInterface::answer_doorbell() {
   unsigned events = 0;
   for (uint64_t bits = inbox().doorbell.exchange(0); bits != 0; bits &= bits - 1) {  // pairs with Peer::ring
     for (ShmLink& link : unpolled_[std::countr_zero(bits)]) {
-      const unsigned count = link.drain();
+      const unsigned count = link.read_ring();
       events += count;
       if (count == 0) continue;
       // A trickle, such as credit, never adds up.

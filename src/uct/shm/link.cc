@@ -123,7 +123,7 @@ void ShmLink::on_buffer_free() {
 
 // ---- Receiving
 
-unsigned ShmLink::drain() {
+unsigned ShmLink::read_ring() {
   if (endpoint_ == nullptr) [[unlikely]]
     return 0;
   Endpoint& endpoint = *endpoint_;  // if a handler closes it, it stays for this round, and drops further messages

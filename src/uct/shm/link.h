@@ -57,7 +57,7 @@ class ShmLink final : public Link,
   bool has_moved() { return std::exchange(reviewed_position_, reader_.position()) != reader_.position(); }
 
   // Receives a batch of records, and returns about how many. It may run handlers.
-  unsigned drain();
+  unsigned read_ring();
 
   // The writer rings from the time that it sees this, which takes a heavy fence to be sure of.
   void set_polled(bool polled) { in_->bell.store(polled ? 0 : bell_, std::memory_order_relaxed); }

@@ -198,7 +198,7 @@ void ShmLink::close() {
 void ShmLink::settle() {
   if (endpoint_ != nullptr) {
     // What the peer sent before it went comes first. Once told, the endpoint closes the link.
-    if (peer_ != nullptr && !endpoint_->is_deaf() && drain() != 0) return iface_.worker().schedule(settler_);
+    if (peer_ != nullptr && !endpoint_->is_deaf() && read_ring() != 0) return iface_.worker().schedule(settler_);
     if (endpoint_ != nullptr) endpoint_->on_failure(end_.raise());
     return;
   }

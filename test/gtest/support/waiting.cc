@@ -43,7 +43,8 @@ void Side::wait(Condition done, Presence presence, Clock::time_point deadline, W
 // Polls for a moment, and says whether anything happened. Where the other side has no processor meanwhile, that only
 // holds it up: so after a few spins in vain, most are left out.
 bool Side::spin() {
-  if (++spins_in_vain_ > 4 && spins_in_vain_ % 32 != 0) return false;
+  ++spins_in_vain_;
+  if (spins_in_vain_ > 4 && spins_in_vain_ % 32 != 0) return false;
   for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
     if (weft_worker_progress(worker()) == 0) continue;
     spins_in_vain_ = 0;

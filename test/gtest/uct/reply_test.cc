@@ -222,7 +222,9 @@ TEST_P(EveryPath, AReceiverThatKeepsAllHoldsItsSendersBackAndThenRestartsEach) {
   const auto flood_until_stalled = [&](Side& receiver, const KeptMessages& kept) {
     std::size_t total = 0;
     std::size_t by_sender[1 + kSenders] = {};
-    for (int quiet_rounds = 0; quiet_rounds < 5 || kept.size() * kLength < kKeepLimit / 4;) {
+    // A sender that is still connecting gets longer.
+    const auto patience = [&] { return std::count(by_sender + 1, std::end(by_sender), 0) == 0 ? 5 : 2000; };
+    for (int quiet_rounds = 0; quiet_rounds < patience() || kept.size() * kLength < kKeepLimit / 4;) {
       const std::size_t before = total;
       for (int rank = 1; rank <= kSenders; ++rank) receiver.tell(true, rank);
       for (int rank = 1; rank <= kSenders; ++rank) {
