@@ -26,6 +26,7 @@ constexpr uint64_t kWriteProtectsSharedMemory = 1 << 12;
 
 MappingEvents::~MappingEvents() {
   if (!reader_) return;
+  is_stopping_ = true;
   stop_.ring();
   reader_.join();
 }
@@ -100,7 +101,7 @@ bool MappingEvents::is_settled() const {
 
 void MappingEvents::run() {
   std::array<pollfd, 2> sources{{{fd_.get(), POLLIN, 0}, {stop_.fd(), POLLIN, 0}}};
-  while (sources[1].revents == 0) {
+  while (!is_stopping_) {
     if (poll(sources.data(), sources.size(), -1) <= 0 || sources[0].revents == 0) continue;
     if (!has_seen_unsettled_) has_seen_unsettled_ = !is_settled();
     pass_on_events();

@@ -46,6 +46,7 @@ class MappingEvents {
 
   Descriptor fd_;
   Wakeup stop_;
+  std::atomic<bool> is_stopping_ = false;
   Mutex mutex_;  // guards the list
   List<ChangeQueue> subscribers_;
   std::atomic<bool> has_seen_unsettled_ = false;
