@@ -116,9 +116,7 @@ def test_mpi4py(debian):
         assert job.least(counter) > 0
 
 
-@mpis("ompi4", "mpich5", sanitized=[])
-@pytest.mark.parametrize("test, data", [("xdlu", "LU.dat"), ("xdinv", "INV.dat"), ("xzqr", "QR.dat")])
-def test_scalapack_passes_its_residual_checks(debian, test, data):
+def check_scalapack(debian, test, data):
     [folder] = glob(f"/usr/lib/*/scalapack/{'mpich' if debian.mpi.name == 'mpich5' else 'openmpi'}-tests")
     shutil.copy(Path(folder, data), debian.directory)
     job = debian.run(4, Path(folder, test))
@@ -126,6 +124,18 @@ def test_scalapack_passes_its_residual_checks(debian, test, data):
     assert passed and "0" not in passed
     assert set(re.findall(r"(\d+) tests completed and failed", job.output)) == {"0"}
     assert job.least("am_received") > 100
+
+
+@mpis("ompi4", "mpich5", sanitized=[])
+@pytest.mark.parametrize("test, data", [("xdhrd", "HRD.dat"), ("xdinv", "INV.dat"), ("xzqr", "QR.dat")])
+def test_scalapack_passes_its_residual_checks(debian, test, data):
+    check_scalapack(debian, test, data)
+
+
+@mpis("ompi4", sanitized=[])
+def test_scalapack_solves_by_lu(debian):
+    """Under MPICH 5 this program is at fault over any transport: see docs/mpi.md."""
+    check_scalapack(debian, "xdlu", "LU.dat")
 
 
 @mpis("ompi4")
