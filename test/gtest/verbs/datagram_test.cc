@@ -158,7 +158,7 @@ TEST_P(Verbs, AHelloOfAnotherVersionIsRefusedNamingBothAndOneWithoutTheTokenIsNo
 }
 
 void in_guest(const std::string& command) {
-  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(bugprone-command-processor): the commands are this file's own
   ASSERT_EQ(std::system(("guest " + command).c_str()), 0) << command;
 }
 

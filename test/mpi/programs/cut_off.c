@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
   unsigned char* in = zeroed((size_t)kSize * ranks);
   MPI_Alltoall(out, kSize, MPI_BYTE, in, kSize, MPI_BYTE, MPI_COMM_WORLD);
   MPI_Barrier(MPI_COMM_WORLD);
+  /* NOLINTNEXTLINE(bugprone-command-processor): running it is the point */
   if (rank == 0) CHECK_EQUAL(system(argv[2]), 0);
 
   if (strcmp(argv[1], "idle") == 0) MPI_Recv(in, 1, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
