@@ -198,6 +198,8 @@ void await_exit(pid_t process) {
 std::string logged_text() { return contents_of(STDERR_FILENO); }
 
 std::size_t resident_bytes() {
+  // From now on, the kernel may not fill sparse ranges up to huge pages as time passes.
+  expect_system(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
   const int file = open("/proc/self/statm", O_RDONLY);
   const std::string page_counts = contents_of(file);
   close(file);

@@ -44,9 +44,13 @@ TEST_P(EveryPath, FetchAndAddHandsOutEachTicketOnce) {
 TEST_P(EveryPath, LocalAndRemoteAtomicsOnOneWordAddUpExactly) {
   constexpr int kPeers = 2;
   constexpr std::uint64_t kEach = 20'000;
+  constexpr std::uint64_t kBatch = 1000;
+  const Shared<std::atomic<std::uint64_t>> posted;
   const Shared<std::atomic<int>> flushed;
   const auto add_and_flush = [&](const Remote& remote) {
-    for (std::uint64_t i = 0; i < kEach; ++i) remote.post(kAddOne);
+    for (std::uint64_t sent = 0; sent < kEach; sent += kBatch, *posted += kBatch) {
+      for (std::uint64_t i = 0; i < kBatch; ++i) remote.post(kAddOne);
+    }
     remote.flush();
     ++*flushed;
   };
@@ -63,6 +67,10 @@ TEST_P(EveryPath, LocalAndRemoteAtomicsOnOneWordAddUpExactly) {
         });
         target.barrier();
         add_and_flush(target.connect(0).unpack(packed_key_of(region.memory)));
+        // Batch by batch, as the whole can take the guest longer than one wait may.
+        for (std::uint64_t seen = 0; seen < (kPeers + 1) * kEach; seen = *posted) {
+          target.until([&] { return *posted > seen; });
+        }
         target.until([&] { return *flushed == kPeers + 1; });
         cpu.join();
         EXPECT_EQ(region.word().load(), by_cpu + (kPeers + 1) * kEach);

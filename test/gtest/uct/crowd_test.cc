@@ -272,8 +272,11 @@ TEST_P(EveryPathBetweenProcesses, ASenderThatWaitsOnlyForRoomUsesNoProcessorAndM
       [](Side& sender) {
         const Link link = sender.connect();
         static_cast<void>(link.fill());
+        // A short queue takes the first credit a little at a time, which is work and not waiting.
+        const auto is_taken = [&] { return link.try_send(kShort, {}) == WEFT_OK; };
+        while (wait_for(sender.worker(), 100ms, is_taken) == WEFT_OK) continue;
         expect_idle_until(sender, [&] {
-          while (link.try_send(kShort, {}) == WEFT_OK) continue;
+          while (is_taken()) continue;
           return false;
         });
         sender.barrier();

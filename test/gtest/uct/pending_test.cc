@@ -269,6 +269,7 @@ TEST_P(EveryPathBetweenProcesses, NoMoreGetsAwaitAReplyThanTheSettingAllows) {
 TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
   constexpr std::size_t kGets = 200'000;
   set("WEFT_MAX_OUTSTANDING=2");
+  allow(600s);  // 100,000 round trips, each of a millisecond or more in the guest
   run_each(2, [&](Side& side) {
     side.expose(pattern(kGets * 8, side.rank()));
     const Remote remote = side.attach();

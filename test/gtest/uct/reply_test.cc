@@ -224,7 +224,8 @@ TEST_P(EveryPath, AReceiverThatKeepsAllHoldsItsSendersBackAndThenRestartsEach) {
     std::size_t by_sender[1 + kSenders] = {};
     // A sender that is still connecting gets longer.
     const auto patience = [&] { return std::count(by_sender + 1, std::end(by_sender), 0) == 0 ? 5 : 2000; };
-    for (int quiet_rounds = 0; quiet_rounds < patience() || kept.size() * kLength < kKeepLimit / 4;) {
+    const auto has_all = [&] { return kept.size() == total && total * kLength >= kKeepLimit / 4; };
+    for (int quiet_rounds = 0; quiet_rounds < patience();) {
       const std::size_t before = total;
       for (int rank = 1; rank <= kSenders; ++rank) receiver.tell(true, rank);
       for (int rank = 1; rank <= kSenders; ++rank) {
@@ -233,7 +234,7 @@ TEST_P(EveryPath, AReceiverThatKeepsAllHoldsItsSendersBackAndThenRestartsEach) {
         total += accepted;
       }
       ASSERT_LE(total * kLength, kKeepLimit + 2 * kSenders * kWindow);
-      quiet_rounds = total == before ? quiet_rounds + 1 : 0;
+      quiet_rounds = total == before && has_all() ? quiet_rounds + 1 : 0;
       if (total == before) receiver.settle();
     }
     for (int rank = 1; rank <= kSenders; ++rank) EXPECT_GT(by_sender[rank], total / kSenders / 8) << "sender " << rank;
