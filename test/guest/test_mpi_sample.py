@@ -19,6 +19,7 @@ def test_puts_and_gets_under_each_synchronisation(mpi):
 
 
 @pytest.mark.parametrize("transport", ["rc", pytest.param("ud", marks=pytest.mark.long)])
-def test_the_provider_carries_buffers_that_are_mapped_again(mpi):
+def test_the_provider_carries_buffers_that_are_mapped_again(mpi, transport):
     job = mpi.using(mpi=OpenMpi4(mpi.mpi.compiler)).check(2, "remapped")
-    assert job.least("get_bytes") >= 299 * 160 << 10  # the first may come before the connection is made
+    by_get_or_copy = "get_bytes" if transport == "rc" else "am_received_bytes"
+    assert job.least(by_get_or_copy) >= 299 * 160 << 10  # the first may come before rc has connected

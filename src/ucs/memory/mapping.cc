@@ -11,6 +11,7 @@
 
 #include <cerrno>
 
+#include "ucs/memory/pool.h"
 #include "ucs/sys/text.h"
 
 namespace weft::ucs {
@@ -59,6 +60,7 @@ Mapping::~Mapping() {
 Result<Mapping> Mapping::map(size_t size, int flags, int fd) {
   void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0);
   if (address == MAP_FAILED) return fail_errno("cannot map %zu bytes", size);
+  ASAN_UNPOISON_MEMORY_REGION(address, size);  // a forked child has the marks of pools whose pages it did not get
   Mapping mapping;
   mapping.bytes_ = {static_cast<std::byte*>(address), size};
   return mapping;
