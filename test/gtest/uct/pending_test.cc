@@ -267,13 +267,14 @@ TEST_P(EveryPathBetweenProcesses, NoMoreGetsAwaitAReplyThanTheSettingAllows) {
 }
 
 TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
-  constexpr std::size_t kGets = 200'000;
+  // With a sanitizer, each datagram takes the guest a millisecond.
+  const std::size_t count = path().is("ud") && !built_with("sanitizer: no") ? 30'000 : 200'000;
   set("WEFT_MAX_OUTSTANDING=2");
-  allow(600s);  // 100,000 round trips, each of a millisecond or more in the guest
+  allow(600s);  // for the guest, and for providers that are polled each millisecond
   run_each(2, [&](Side& side) {
-    side.expose(pattern(kGets * 8, side.rank()));
+    side.expose(pattern(count * 8, side.rank()));
     const Remote remote = side.attach();
-    Bytes results = pattern(kGets * 8, 2);
+    Bytes results = pattern(count * 8, 2);
     Tracker gets;
     const auto issue = [&](std::size_t first, std::size_t end) {
       for (std::size_t index = first; index < end; ++index) {
@@ -282,11 +283,11 @@ TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
       }
     };
     // Brings in the peer's pages where they are mapped, with a sanitizer's shadow of them, and any staging buffers.
-    const Bytes everything = remote.get(kZcopy, kGets * 8);
-    issue(0, kGets / 10);
+    const Bytes everything = remote.get(kZcopy, count * 8);
+    issue(0, count / 10);
     side.barrier();
     const std::size_t warm = resident_bytes();
-    issue(kGets / 10, kGets);
+    issue(count / 10, count);
     expect_ok(weft_endpoint_fence(remote, 0));
     // This leaves no room for a record of each get.
     EXPECT_LT(resident_bytes(), warm + 4 * kMiB);
@@ -294,7 +295,7 @@ TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
     remote.flush();
     EXPECT_TRUE(gets.done());
     expect_ok(gets.status());
-    expect_bytes(results, pattern(kGets * 8, 1 - side.rank()));
+    expect_bytes(results, pattern(count * 8, 1 - side.rank()));
     expect_bytes(everything, results);
   });
 }
