@@ -162,8 +162,8 @@ class Endpoint final : public weft_endpoint,
   // These run no callback, and never call the link back.
   void on_writable() { worker_.schedule(advance_); }
   void on_transferred(Operation& operation, Status status) { initiator_.on_transferred(operation, status); }
-  void on_failure(Status status);
-  void shut(Status status);  // the same, where the message names the peer already  // the cause is in last_error()
+  void on_failure(Status status);  // the cause is in last_error()
+  void shut(Status status);        // the same, where the message names the peer already
 
   // ---- For its worker and its two halves.
 

@@ -111,6 +111,7 @@ Attr query(weft_status_t (*function)(Object*, Attr*), const Handle& handle, Wher
 
 // Whether weft_build_info has `text`, such as "debug: yes".
 bool built_with(std::string_view text);
+inline bool is_sanitized() { return !built_with("sanitizer: no"); }
 
 void nap(std::chrono::nanoseconds time);
 

@@ -15,8 +15,6 @@ namespace {
 // Peers that come and go overlap, as each spends most of its life waiting for the kernel.
 constexpr int kAtOnce = 10;
 
-bool is_sanitized() { return !built_with("sanitizer: no"); }
-
 // One more worker of a side's context, which connects to a peer and stays until it is destroyed.
 class Visitor {
  public:
@@ -296,6 +294,13 @@ TEST_P(EveryPathBetweenProcesses, ASenderThatWaitsOnlyForRoomUsesNoProcessorAndM
       });
 }
 
+std::chrono::nanoseconds cost_of_idle_poll(const Side& side) {
+  constexpr int kPolls = 1000;
+  const auto before = processor_time();
+  for (int poll = 0; poll < kPolls; ++poll) weft_worker_progress(side.worker());
+  return (processor_time() - before) / kPolls;
+}
+
 // A token goes round. A waiter that kept its core would burn a time slice, a millisecond or more, at each step.
 TEST_P(EveryTransport, RanksThatOutnumberTheirCoresSpendMicrosecondsOnAMessage) {
   constexpr int kLaps = 100;
@@ -309,10 +314,13 @@ TEST_P(EveryTransport, RanksThatOutnumberTheirCoresSpendMicrosecondsOnAMessage) 
     run_each(crowding.ranks, [&](Side& side) {
       side.listen();
       const Link next = side.connect((side.rank() + 1) % crowding.ranks);
+      int polls = 0;
+      const auto has_token = [&] { return ++polls, side.unread() > 0; };
       const auto go_round = [&](int laps) {
+        polls = 0;
         for (int lap = 0; lap < laps; ++lap) {
           if (side.rank() == 0) next.send_number(0);
-          side.sleep_until([&] { return side.unread() > 0; });
+          side.sleep_until(has_token);
           side.receive_numbers(1);
           if (side.rank() != 0) next.send_number(0);
         }
@@ -320,9 +328,17 @@ TEST_P(EveryTransport, RanksThatOutnumberTheirCoresSpendMicrosecondsOnAMessage) 
       go_round(2);
       const auto before = processor_time();
       go_round(kLaps);
-      // In the guest each instruction is emulated, and a time slice is 4 ms.
-      const auto allowance = side.path().is_verbs() ? 3000us : is_sanitized() ? 1000us : crowding.allowance;
-      EXPECT_LT((processor_time() - before) / kLaps / 1us, allowance / 1us);
+      const auto in_all = (processor_time() - before) / kLaps;
+      side.barrier();
+      const auto in_polls = polls * cost_of_idle_poll(side) / kLaps;
+      if (!side.path().is_verbs()) {
+        EXPECT_LT(in_all / 1us, (is_sanitized() ? 1000us : crowding.allowance) / 1us);
+        return;
+      }
+      // In the guest each instruction is emulated, and a time slice is 4 ms. With a sanitizer too, the work on one
+      // packet takes about that long, so only the polls tell a waiter that keeps its core.
+      EXPECT_LT(in_polls / 1us, 1000);
+      EXPECT_TRUE(is_sanitized() || in_all < 3000us) << in_all / 1us;
     });
   }
 }

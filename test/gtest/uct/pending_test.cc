@@ -268,7 +268,7 @@ TEST_P(EveryPathBetweenProcesses, NoMoreGetsAwaitAReplyThanTheSettingAllows) {
 
 TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
   // With a sanitizer, each datagram takes the guest a millisecond.
-  const std::size_t count = path().is("ud") && !built_with("sanitizer: no") ? 30'000 : 200'000;
+  const std::size_t count = path().is("ud") && is_sanitized() ? 30'000 : 200'000;
   set("WEFT_MAX_OUTSTANDING=2");
   allow(600s);  // for the guest, and for providers that are polled each millisecond
   run_each(2, [&](Side& side) {

@@ -234,7 +234,7 @@ void check_messages(Side& side, Model& model) {
 
 TEST_P(EveryPath, RandomOperationsAgreeWithAPlainModel) {
   const std::uint64_t seed = seed_of_run();
-  const std::uint64_t steps = number_from_environment("CONFORMANCE_STEPS", built_with("sanitizer: no") ? 4000 : 1000);
+  const std::uint64_t steps = number_from_environment("CONFORMANCE_STEPS", is_sanitized() ? 1000 : 4000);
   SCOPED_TRACE("CONFORMANCE_SEED=" + std::to_string(seed));
   allow(kTestTimeLimit + std::chrono::seconds(steps / 100));
   set("WEFT_CLOSE_TIMEOUT=60s");
