@@ -35,6 +35,7 @@ clean-local:
 include src/build.mk
 include src/uct/verbs/build.mk
 include src/uct/ofi/build.mk
+include src/uct/cuda/build.mk
 include src/tools/info/build.mk
 include src/tools/perftest/build.mk
 include examples/build.mk
@@ -46,3 +47,4 @@ include test/gtest/uct/build.mk
 include test/gtest/ucs/build.mk
 include test/provider/build.mk
 include test/ofi/build.mk
+include test/cuda/build.mk

@@ -63,6 +63,19 @@ WEFT_OPTIONAL([libfabric], [the ofi module and the libfabric provider], [libfabr
     AS_IF([test -f "$($PKG_CONFIG --variable=includedir libfabric)/rdma/providers/fi_prov.h"], [found=yes])], [:])
 ])
 
+WEFT_OPTIONAL([cuda], [the cuda module], [the CUDA toolkit, 12.0 or later], [
+  AC_ARG_VAR([CUDA_HOME], [the folder that has include/cuda.h; /usr/local/cuda and the system's are tried without it])
+  weft_saved_flags=$CPPFLAGS
+  for dir in ${CUDA_HOME:-/usr/local/cuda /usr}; do
+    AS_IF([test "$found" = yes || test ! -f "$dir/include/cuda.h"], [continue])
+    AS_IF([test "$dir" != /usr], [CUDA_CPPFLAGS="-isystem $dir/include"], [CUDA_CPPFLAGS=])
+    CPPFLAGS="$weft_saved_flags $CUDA_CPPFLAGS"
+    AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <cuda.h>]], [[static_assert(CUDA_VERSION >= 12000);]])], [found=yes])
+  done
+  CPPFLAGS=$weft_saved_flags
+  AC_SUBST([CUDA_CPPFLAGS])
+])
+
 WEFT_OPTIONAL([ompi], [the Open MPI BTL], [libopenmpi-dev], [
   AC_ARG_VAR([MPICC], [the compiler wrapper of Open MPI 4])
   AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc])

@@ -1,5 +1,5 @@
 # The library. Its parts are also an archive of their own, for the unit tests.
-pkginclude_HEADERS = src/uct/api/weft/tag.h src/uct/api/weft/weft.h src/uct/api/weft/weft.hpp
+pkginclude_HEADERS = src/uct/api/weft/gpu.h src/uct/api/weft/tag.h src/uct/api/weft/weft.h src/uct/api/weft/weft.hpp
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weft.pc
 
@@ -87,6 +87,7 @@ libweft_parts_la_SOURCES = \
   src/ucs/memory/mapping_events.h \
   src/ucs/memory/mapping_monitor.cc \
   src/ucs/memory/mapping_monitor.h \
+  src/ucs/memory/memory_type.h \
   src/ucs/memory/pool.cc \
   src/ucs/memory/pool.h \
   src/ucs/memory/registration_cache.cc \
@@ -135,6 +136,7 @@ libweft_parts_la_SOURCES = \
   src/uct/api/endpoint_api.cc \
   src/uct/api/entry.cc \
   src/uct/api/entry.h \
+  src/uct/api/gpu_api.cc \
   src/uct/api/operation_api.cc \
   src/uct/api/tag_api.cc \
   src/uct/api/worker_api.cc \
@@ -153,14 +155,34 @@ libweft_parts_la_SOURCES = \
   src/uct/base/envelope.h \
   src/uct/base/frames.h \
   src/uct/base/gate.h \
+  src/uct/base/gpu/allocation_cache.h \
+  src/uct/base/gpu/gpu.h \
+  src/uct/base/gpu/gpu_target.cc \
+  src/uct/base/gpu/gpu_target.h \
+  src/uct/base/gpu/gpus.cc \
+  src/uct/base/gpu/gpus.h \
+  src/uct/base/gpu/landing.cc \
+  src/uct/base/gpu/landing.h \
+  src/uct/base/gpu/outflow.cc \
+  src/uct/base/gpu/outflow.h \
+  src/uct/base/gpu/owners.h \
+  src/uct/base/gpu/queue.cc \
+  src/uct/base/gpu/queue.h \
+  src/uct/base/gpu/settings.h \
+  src/uct/base/gpu/stager.cc \
+  src/uct/base/gpu/stager.h \
+  src/uct/base/gpu/staging_pool.cc \
+  src/uct/base/gpu/staging_pool.h \
   src/uct/base/initiator.cc \
   src/uct/base/initiator.h \
+  src/uct/base/initiator_gpu.cc \
   src/uct/base/layer.h \
   src/uct/base/message_store.cc \
   src/uct/base/message_store.h \
   src/uct/base/module.cc \
   src/uct/base/module.h \
   src/uct/base/operation.h \
+  src/uct/base/pieces.cc \
   src/uct/base/pieces.h \
   src/uct/base/region.cc \
   src/uct/base/region.h \
@@ -180,6 +202,8 @@ libweft_parts_la_SOURCES = \
   src/uct/base/worker.cc \
   src/uct/base/worker.h \
   src/uct/base/worker_connect.cc \
+  src/uct/cuda/cuda_paths.cc \
+  src/uct/cuda/cuda_paths.h \
   src/uct/ofi/ofi.cc \
   src/uct/ofi/ofi.h \
   src/uct/self/self.cc \
@@ -195,6 +219,7 @@ libweft_parts_la_SOURCES = \
   src/uct/shm/link.cc \
   src/uct/shm/link.h \
   src/uct/shm/link_control.cc \
+  src/uct/shm/link_gpu.cc \
   src/uct/shm/link_memory.cc \
   src/uct/shm/peer.cc \
   src/uct/shm/peer.h \

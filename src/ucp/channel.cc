@@ -110,6 +110,7 @@ void Channel::greet() {
 
 // Gives the buffer back to its owner. The cause of an error is in last_error().
 void Channel::settle(Transfer& transfer, Status status) {
+  transfer.outflow.reset();
   if (uct::Region* region = std::exchange(transfer.exposed, nullptr)) region->context().regions().release(*region);
   if (uct::Operation* send = std::exchange(transfer.send, nullptr)) endpoint_.initiator().finish(*send, status);
   if (Receive* receive = std::exchange(transfer.receive, nullptr)) commons_.matcher.complete(*receive, status);

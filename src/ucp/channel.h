@@ -52,7 +52,7 @@ class Channel final : public uct::LayerPart, public ListNode<Starved> {
 
   // ---- Sending
 
-  Status send(const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags, weft_completion_t* completion);
+  Status send(const weft_envelope_t& envelope, const Buffers& buffers, unsigned flags, weft_completion_t* completion);
 
   // Sends a frame that asks nothing of the peer, so that the link gets opened.
   void greet();
@@ -89,6 +89,7 @@ class Channel final : public uct::LayerPart, public ListNode<Starved> {
   Status on_accept(const Acceptance& acceptance, Bytes key);
   void pump_data();
   bool send_data(Transfer& transfer);
+  bool send_staged(Transfer& transfer);
   [[nodiscard]] size_t piece_size(size_t length) const;
 
   Result<weft_tag_info_t> admit(const Heading& heading);
@@ -101,7 +102,7 @@ class Channel final : public uct::LayerPart, public ListNode<Starved> {
   void hold(Message& message);
   void on_all_data(Transfer& transfer);
 
-  [[nodiscard]] bool is_native(uint32_t operation) const;
+  [[nodiscard]] bool is_native(const Transfer& transfer, uint32_t operation) const;
   size_t expose_for_get(Transfer& transfer, MutableBytes packed);
   size_t expose_for_put(Transfer& transfer, MutableBytes packed);
   size_t expose(Transfer& transfer, uint32_t access, uint32_t flags, MutableBytes packed);

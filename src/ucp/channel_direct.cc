@@ -14,21 +14,25 @@ constexpr size_t kShortestPut = 256 << 10;
 
 // ---- Exposing a buffer. These return the length of the packed key, or zero for none.
 
-bool Channel::is_native(uint32_t operation) const {
-  return (endpoint_.iface().properties().native_registered & operation) != 0 && !endpoint_.worker().limits().emulate;
+bool Channel::is_native(const Transfer& transfer, uint32_t operation) const {
+  const uct::Interface& iface = endpoint_.iface();
+  if (endpoint_.worker().limits().emulate) return false;
+  if (transfer.data.gpu() != nullptr) return iface.gpu_path().may_be_direct;
+  return (iface.properties().native_registered & operation) != 0;
 }
 
 size_t Channel::expose_for_get(Transfer& transfer, MutableBytes packed) {
-  const bool is_short = transfer.left <= commons_.eager_size ||
-                        (endpoint_.iface().properties().shared_memory && transfer.left < commons_.cma_size);
-  if (is_short || !is_native(WEFT_OP_GET_ZCOPY)) return 0;
+  const bool is_by_cma = endpoint_.iface().properties().shared_memory && transfer.data.gpu() == nullptr;
+  const bool is_short = transfer.left <= commons_.eager_size || (is_by_cma && transfer.left < commons_.cma_size);
+  if (is_short || !is_native(transfer, WEFT_OP_GET_ZCOPY)) return 0;
   return expose(transfer, WEFT_ACCESS_REMOTE_READ, WEFT_MEMORY_CACHED, packed);
 }
 
-// Not by cross-memory attach: nothing stops a write by that once it has begun, and a receive can be canceled.
+// Not by cross-memory attach, nor by a GPU: nothing stops their writes once begun, and a receive can be canceled.
 size_t Channel::expose_for_put(Transfer& transfer, MutableBytes packed) {
-  if (transfer.left < kShortestPut || endpoint_.iface().properties().shared_memory || !is_native(WEFT_OP_PUT_ZCOPY))
-    return 0;
+  const uct::Interface::Properties& path = endpoint_.iface().properties();
+  const bool can_be_stopped = transfer.data.gpu() != nullptr ? path.is_network : !path.shared_memory;
+  if (transfer.left < kShortestPut || !can_be_stopped || !is_native(transfer, WEFT_OP_PUT_ZCOPY)) return 0;
   return expose(transfer, WEFT_ACCESS_LOCAL_WRITE | WEFT_ACCESS_REMOTE_WRITE, 0, packed);
 }
 
@@ -38,6 +42,7 @@ size_t Channel::expose(Transfer& transfer, uint32_t access, uint32_t flags, Muta
   weft_memory_params_t params{};
   params.access = access;
   params.flags = flags;
+  params.type = transfer.data.is_on_gpu(0) ? WEFT_MEMORY_TYPE_UNKNOWN : WEFT_MEMORY_TYPE_HOST;
   uct::Context& context = endpoint_.worker().context();
   size_t key_size = 0;
   const Status status = ucs::without_exceptions([&] {
@@ -65,7 +70,9 @@ void Channel::move_or_copy(Transfer& transfer, Bytes key) {
     WEFT_TRY(transfer.key->learn(key));
     if (!endpoint_.try_attach(*transfer.key)) return Status::kUnsupported;
     const uint32_t operation = transfer.send != nullptr ? WEFT_OP_PUT_ZCOPY : WEFT_OP_GET_ZCOPY;
-    return (transfer.key->native.operations & operation) != 0 ? Status::kOk : Status::kUnsupported;
+    const uct::NativeAccess& native = transfer.key->native;
+    const uint32_t operations = transfer.data.gpu() != nullptr ? native.gpu_operations : native.operations;
+    return (operations & operation) != 0 ? Status::kOk : Status::kUnsupported;
   };
   if (key.empty() || failed(ucs::without_exceptions(learn_key))) {
     copy_instead(transfer);
@@ -95,18 +102,13 @@ void Channel::pump_moves() {
 Status Channel::start_move(Transfer& transfer) {
   std::array<weft_iov_t, WEFT_IOV_MAX> pieces;
   size_t count = 0;
-  size_t left = transfer.left;
-  for (const iovec& piece : transfer.data.rest()) {
-    if (left == 0) break;
-    pieces[count] = {piece.iov_base, std::min(piece.iov_len, left), nullptr};
-    left -= pieces[count++].length;
-  }
-  const Iov iov(pieces.data(), count);
+  const Pieces data = transfer.data.first(transfer.left);
+  for (const iovec& piece : data.rest()) pieces[count++] = {piece.iov_base, piece.iov_len, nullptr};
+  const Buffers buffers{{pieces.data(), count}, transfer.left, data.placement()};
   uct::RemoteKey& key = *transfer.key;
   transfer.callback = on_move_completed;
-  if (transfer.send == nullptr)
-    return endpoint_.get(WEFT_OP_GET_ZCOPY, iov, transfer.left, key.range.origin, key, &transfer);
-  return endpoint_.put_zcopy(iov, transfer.left, key.range.origin, key, WEFT_REMOTE_COMPLETE, &transfer);
+  if (transfer.send == nullptr) return endpoint_.get(WEFT_OP_GET_ZCOPY, buffers, key.range.origin, key, &transfer);
+  return endpoint_.put_zcopy(buffers, key.range.origin, key, WEFT_REMOTE_COMPLETE, &transfer);
 }
 
 // As any completion, it runs with the lock released.

@@ -158,13 +158,13 @@ Result<MutableBytes> Channel::data_room(size_t length) {
   if (incoming_ == nullptr || length > incoming_->left) {
     return fail(Status::kProtocol, "%zu bytes came that no tagged message awaits", length);
   }
-  if (incoming_->data.remaining() != 0) return incoming_->data.front(length);
+  if (incoming_->data.remaining() != 0) return incoming_->data.room(length);
   return MutableBytes(commons_.unwanted).first(std::min(length, commons_.unwanted.size()));
 }
 
 void Channel::on_data_placed(size_t length) {
   Transfer& transfer = *incoming_;
-  if (transfer.data.remaining() != 0) transfer.data.advance(length);
+  if (transfer.data.remaining() != 0) transfer.data.fill(length);
   transfer.left -= length;
   endpoint_.initiator().note_step();
   if (transfer.left == 0) on_all_data(*std::exchange(incoming_, nullptr));

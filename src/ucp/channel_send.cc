@@ -1,23 +1,29 @@
 // Chooses how a message goes, and streams its data.
 #include "ucp/channel.h"
+#include "uct/base/gpu/stager.h"
 
 namespace weft::ucp {
 
-Status Channel::send(const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
+Status Channel::send(const weft_envelope_t& envelope, const Buffers& buffers, unsigned flags,
                      weft_completion_t* completion) {
+  const size_t length = buffers.length;
   const bool is_confirmed = (flags & (WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE)) != 0;
   const bool may_be_eager = (flags & WEFT_MATCH_COMPLETE) == 0 && length <= commons_.eager_size &&
                             (spent_ < credit_ || !takes_credit(length));
   if (may_be_eager && !is_confirmed && length <= std::min(endpoint_.max_bcopy(), piece_size(length))) {
-    WEFT_TRY(send_whole(endpoint_, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); }));
-    spent_ += length;
-    return Status::kOk;
+    if (buffers.gpu() == nullptr) [[likely]] {
+      WEFT_TRY(
+          send_whole(endpoint_, envelope, length, flags, [&](std::byte* room) { uct::gather(room, buffers.iov); }));
+      spent_ += length;
+      return Status::kOk;
+    }
+    if (!outgoing_.empty()) return endpoint_.refuse();  // as an offer, it would wait for a receive
   }
 
   WEFT_TRY(endpoint_.admit_for_layer());
   uct::OperationPtr operation = WEFT_TRY(endpoint_.initiator().create(uct::Operation::Kind::kMessage, completion));
   Transfer& transfer = *WEFT_TRY(commons_.transfers.create(*this));
-  transfer.data.assign(iov);
+  transfer.data.assign(buffers.iov, buffers.placement);
   transfer.tag = envelope.tag;
   transfer.left = length;
   // Without a completion, a flush tells of it, and that promises that the target has the data.
@@ -93,6 +99,7 @@ void Channel::pump_data() {
 
 // False if some is left.
 bool Channel::send_data(Transfer& transfer) {
+  if (transfer.data.gpu() != nullptr) return send_staged(transfer);
   if (transfer.piece == 0) transfer.piece = piece_size(transfer.left);
   for (size_t sent = 0; transfer.left != 0;) {
     if (sent >= Endpoint::kBytesPerTurn) {
@@ -109,6 +116,22 @@ bool Channel::send_data(Transfer& transfer) {
     endpoint_.gate().clear(uct::Gate::kFramesFlushed);  // a flush may have come and gone since the offer
   }
   return true;
+}
+
+bool Channel::send_staged(Transfer& transfer) {
+  if (transfer.outflow == nullptr) {
+    auto made = endpoint_.worker().stager().make_outflow(endpoint_, transfer.data, transfer.left);
+    if (!made.ok()) {
+      endpoint_.give_up(made.status());
+      return false;
+    }
+    transfer.outflow = std::move(*made);
+  }
+  const bool is_sent = endpoint_.send_staged(*transfer.outflow, FrameType::kLayerData);
+  if (std::exchange(transfer.left, transfer.outflow->remaining()) != transfer.outflow->remaining()) {
+    endpoint_.gate().clear(uct::Gate::kFramesFlushed);
+  }
+  return is_sent;
 }
 
 // In shared memory the receiver copies one piece out while the sender copies the next one in.

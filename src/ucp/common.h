@@ -23,6 +23,7 @@ using ucs::MutableBytes;
 using ucs::Result;
 using ucs::Status;
 using ucs::Time;
+using uct::Buffers;
 using uct::Endpoint;
 using uct::FrameType;
 using uct::Iov;

@@ -3,6 +3,7 @@
 
 #include "ucp/settings.h"
 #include "ucs/sys/text.h"
+#include "uct/base/gpu/stager.h"
 
 namespace weft::ucp {
 namespace {
@@ -37,19 +38,39 @@ Matcher::~Matcher() {
 
 // ---- Receives
 
-Result<Receive*> Matcher::scatter(Receive& receive, Iov iov) {
-  Result<Pieces*> pieces = pieces_pool_.make();
-  if (!pieces.ok()) {
-    destroy(receive);
-    return pieces.status();
-  }
-  receive.scattered = *pieces;
-  receive.scattered->assign(iov);
-  return &receive;
+Result<Receive*> Matcher::scatter(Receive& receive, const Buffers& buffers) {
+  const auto prepare = [&] {
+    Scattered& scattered = *(receive.scattered = WEFT_TRY(pieces_pool_.make(*this, receive)));
+    scattered.pieces.assign(buffers.iov, buffers.placement);
+    if (buffers.gpu() == nullptr) return Status::kOk;
+    const Action on_landed = Action::bind<&Scattered::on_landed>(&scattered);
+    scattered.landing = WEFT_TRY(worker_.stager().make_landing(*buffers.gpu(), on_landed));
+    scattered.pieces.use(*scattered.landing);
+    return Status::kOk;
+  };
+  const Status status = prepare();
+  if (!failed(status)) return &receive;
+  destroy(receive);
+  return status;
+}
+
+void Scattered::on_landed() {
+  if (awaits_landing) matcher.complete(receive, Status::kOk);
+}
+
+// False if it has to wait.
+bool Matcher::finish_landing(Receive& receive) {
+  Scattered& scattered = *receive.scattered;
+  scattered.awaits_landing = !receive.failure && scattered.landing->is_busy();
+  if (scattered.awaits_landing) return false;
+  receive.failure.capture(scattered.landing->status());
+  scattered.landing.reset();  // which waits until no GPU touches the buffers
+  return true;
 }
 
 void Matcher::complete(Receive& receive, Status status) {
   if (failed(status)) receive.failure.capture(status);
+  if (receive.is_on_gpu() && !finish_landing(receive)) return landing_.push_back(receive);
   due_.push_back(receive);
   ++completions_;
   worker_.schedule(caller_);
@@ -89,6 +110,11 @@ void Matcher::fail_posted(const Source* source, Status status) {
       complete(receive, status);
     });
   }
+}
+
+void Matcher::fail_all(Status status) {
+  fail_posted(nullptr, status);
+  while (!landing_.empty()) complete(landing_.front(), status);
 }
 
 // ---- Messages

@@ -17,12 +17,12 @@ class Matcher {
 
   // ---- Receives
 
-  [[gnu::always_inline]] Result<Receive*> create(weft_receive_t& user, Iov iov, size_t capacity) {
-    Receive* receive = WEFT_TRY(receive_pool_.make(user, capacity));
+  [[gnu::always_inline]] Result<Receive*> create(weft_receive_t& user, const Buffers& buffers) {
+    Receive* receive = WEFT_TRY(receive_pool_.make(user, buffers.length));
     user.reserved = nullptr;
-    if (iov.size() > 1) [[unlikely]]
-      return scatter(*receive, iov);
-    if (!iov.empty()) receive->buffer = iov[0].buffer;
+    if (buffers.iov.size() > 1 || buffers.gpu() != nullptr) [[unlikely]]
+      return scatter(*receive, buffers);
+    if (!buffers.iov.empty()) receive->buffer = buffers.iov[0].buffer;
     return receive;
   }
 
@@ -41,13 +41,13 @@ class Matcher {
     return receive;
   }
 
-  // Has its callback run from progress. The cause of an error is in last_error().
+  // Has its callback run from progress, once its data has reached its GPU. The cause of an error is in last_error().
   void complete(Receive& receive, Status status);
 
   // For a receive that was taken for a message that is all here. Only from progress, as it may run the callback.
   [[gnu::always_inline]] void deliver(Receive& receive, const weft_tag_info_t& info, Bytes data) {
     receive.fill(data);
-    if (data.size() <= receive.capacity && due_.empty()) [[likely]]
+    if (data.size() <= receive.capacity && due_.empty() && !receive.is_on_gpu()) [[likely]]
       return call_back(receive, Status::kOk, &info);
     match(receive, info);
     complete(receive, Status::kOk);
@@ -63,8 +63,9 @@ class Matcher {
 
   Status cancel(weft_receive_t& user);
 
-  // Fails the posted receives that name the source, or all if that is null. The cause is in last_error().
+  // These fail the posted receives that name the source, and all that are not over. The cause is in last_error().
   void fail_posted(const Source* source, Status status);
+  void fail_all(Status status);
 
   // ---- Messages
 
@@ -98,7 +99,8 @@ class Matcher {
     bool stall_logged = false;
   };
 
-  Result<Receive*> scatter(Receive& receive, Iov iov);
+  Result<Receive*> scatter(Receive& receive, const Buffers& buffers);
+  bool finish_landing(Receive& receive);
 
   [[gnu::always_inline]] static void withdraw(Receive& receive) {
     receive.queue->remove(receive);
@@ -123,10 +125,11 @@ class Matcher {
 
   Worker& worker_;
   List<Receive> due_;
+  List<Receive> landing_;
   uint64_t completions_ = 0;  // of those that were ever due
   ucs::ObjectPool<Receive> receive_pool_;
   ucs::ObjectPool<Message> message_pool_;
-  ucs::ObjectPool<Pieces> pieces_pool_;
+  ucs::ObjectPool<Scattered> pieces_pool_;
   size_t held_bytes_ = 0;  // of the messages that take credit
   const size_t unexpected_limit_;
   List<Message> claimed_;

@@ -23,22 +23,24 @@ Result<Channel*> Tags::add_channel(Endpoint& endpoint) {
 
 // ---- The public calls
 
-Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
+Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, const Buffers& buffers, unsigned flags,
                   weft_completion_t* completion) {
-  if (length <= kLongestShort && (flags & (WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE)) == 0) {
-    return send_whole(endpoint, envelope, length, flags, [&](std::byte* room) { uct::gather(room, iov); });
+  if (buffers.length <= kLongestShort && buffers.gpu() == nullptr &&
+      (flags & (WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE)) == 0) {
+    return send_whole(endpoint, envelope, buffers.length, flags,
+                      [&](std::byte* room) { uct::gather(room, buffers.iov); });
   }
-  return WEFT_TRY(channel_of(endpoint))->send(envelope, iov, length, flags, completion);
+  return WEFT_TRY(channel_of(endpoint))->send(envelope, buffers, flags, completion);
 }
 
-[[gnu::noinline]] Status Tags::post_slowly(const weft_tag_filter_t& wanted, Iov iov, size_t capacity,
+[[gnu::noinline]] Status Tags::post_slowly(const weft_tag_filter_t& wanted, const Buffers& buffers,
                                            weft_receive_t& user) {
   if (abandoned_) return too_late();
   Matcher& matcher = commons_.matcher;
   const Filter filter = filter_of(wanted);
   Message* message = matcher.find_message(wanted.space, filter);
   Source* source = message == nullptr ? WEFT_TRY(await_source(wanted)) : nullptr;
-  Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+  Receive* receive = WEFT_TRY(matcher.create(user, buffers));
   if (message == nullptr) {
     matcher.post(*receive, wanted.space, filter, source);
   } else {
@@ -65,13 +67,13 @@ Result<Message*> Tags::probe(const weft_tag_filter_t& wanted, bool claims) {
   return Status::kNotFound;
 }
 
-Status Tags::receive_claimed(Message& message, Iov iov, size_t capacity, weft_receive_t* user) {
+Status Tags::receive_claimed(Message& message, const Buffers& buffers, weft_receive_t* user) {
   if (user == nullptr) {
     hand_over(message, nullptr);
     return Status::kOk;
   }
   if (abandoned_) return too_late();
-  hand_over(message, WEFT_TRY(commons_.matcher.create(*user, iov, capacity)));
+  hand_over(message, WEFT_TRY(commons_.matcher.create(*user, buffers)));
   return Status::kInProgress;
 }
 
@@ -143,7 +145,7 @@ void Tags::on_end(Endpoint& endpoint, const Failure& cause) {
 
 void Tags::abandon() {
   abandoned_ = true;
-  commons_.matcher.fail_posted(nullptr, fail(Status::kCanceled, "the worker was destroyed"));
+  commons_.matcher.fail_all(fail(Status::kCanceled, "the worker was destroyed"));
 }
 
 void Tags::tick(Time time) {

@@ -25,12 +25,12 @@ class Tags final : public uct::Layer {
     };
     return send_whole(endpoint, envelope, data.size(), flags, fill);
   }
-  Status send(Endpoint& endpoint, const weft_envelope_t& envelope, Iov iov, size_t length, unsigned flags,
+  Status send(Endpoint& endpoint, const weft_envelope_t& envelope, const Buffers& buffers, unsigned flags,
               weft_completion_t* completion);
-  Status post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user);
+  Status post(const weft_tag_filter_t& wanted, const Buffers& buffers, weft_receive_t& user);
   Status cancel(weft_receive_t& user) { return commons_.matcher.cancel(user); }
   Result<Message*> probe(const weft_tag_filter_t& wanted, bool claims);
-  Status receive_claimed(Message& message, Iov iov, size_t capacity, weft_receive_t* user);
+  Status receive_claimed(Message& message, const Buffers& buffers, weft_receive_t* user);
 
   // ---- For its worker.
 
@@ -55,7 +55,7 @@ class Tags final : public uct::Layer {
   }
   Result<Channel*> add_channel(Endpoint& endpoint);
   Result<Source*> await_source(const weft_tag_filter_t& wanted);
-  Status post_slowly(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user);
+  Status post_slowly(const weft_tag_filter_t& wanted, const Buffers& buffers, weft_receive_t& user);
   void hand_over(Message& message, Receive* receive);
   bool receive_by_channel(Endpoint& endpoint, FrameType type, Bytes frame);
   Status charge(Endpoint& endpoint, size_t length);
@@ -69,12 +69,12 @@ class Tags final : public uct::Layer {
 };
 
 // The usual case calls nothing: no message waits, and a source has been named before.
-inline Status Tags::post(const weft_tag_filter_t& wanted, Iov iov, size_t capacity, weft_receive_t& user) {
+inline Status Tags::post(const weft_tag_filter_t& wanted, const Buffers& buffers, weft_receive_t& user) {
   Matcher& matcher = commons_.matcher;
   Channel* channel = wanted.source != nullptr ? existing_channel(static_cast<Endpoint&>(*wanted.source)) : nullptr;
   const bool is_watched = wanted.source == nullptr || (channel != nullptr && channel->source().linked());
-  if (abandoned_ || !is_watched || matcher.has_messages(wanted.space)) return post_slowly(wanted, iov, capacity, user);
-  Receive* receive = WEFT_TRY(matcher.create(user, iov, capacity));
+  if (abandoned_ || !is_watched || matcher.has_messages(wanted.space)) return post_slowly(wanted, buffers, user);
+  Receive* receive = WEFT_TRY(matcher.create(user, buffers));
   matcher.post(*receive, wanted.space, filter_of(wanted), channel != nullptr ? &channel->source() : nullptr);
   return Status::kInProgress;
 }

@@ -48,6 +48,7 @@ struct Transfer : weft_completion_t, ListNode<> {  // in whichever list of its c
   uct::Region* exposed = nullptr;  // its own buffer, for the peer's get or put
   uct::RemoteKey* key = nullptr;   // the peer's
   Pieces data;
+  uct::OutflowPtr outflow;  // for a send from GPU memory
 };
 
 class TransferTable {

@@ -1,7 +1,8 @@
 // The one list of transports. A new one joins the library here.
 #include "uct/api/catalog.h"
-#include "ucp/settings.h"
 
+#include "ucp/settings.h"
+#include "uct/cuda/cuda_paths.h"
 #include "uct/ofi/ofi.h"
 #include "uct/self/self.h"
 #include "uct/shm/shm.h"
@@ -19,8 +20,8 @@ constexpr auto kTransportList = std::to_array<Transport>({
     {.name = "rc", .open = verbs::open, .settings = verbs::kSettings},
     {.name = "ud", .open = verbs::open},
     {.name = "ofi", .open = ofi::open, .settings = ofi::kSettings},
-    {.name = "cuda_copy"},
-    {.name = "cuda_ipc", .carrier = "shm"},
+    {.name = "cuda_copy", .open = cuda::open_copy, .finds_gpus = true},
+    {.name = "cuda_ipc", .open = cuda::open_ipc, .carrier = "shm"},
 });
 
 constexpr bool kUcxOnly = true;

@@ -14,6 +14,9 @@ Status read_memory_params(const weft_memory_params_t* given, weft_memory_params_
   if (params.key != 0 && (params.flags & WEFT_MEMORY_CHOSEN_KEY) == 0) {
     return fail(Status::kInvalid, "a key is given without the flag WEFT_MEMORY_CHOSEN_KEY");
   }
+  if (const uint32_t type = raw_value(params.type); type > uint32_t(MemoryType::kLast)) {
+    return fail(Status::kInvalid, "%d is no memory type: type must be a WEFT_MEMORY_TYPE_ value", int(type));
+  }
   return check_flags(params.flags,
                      WEFT_MEMORY_CHOSEN_KEY | WEFT_MEMORY_ZERO_BASED | WEFT_MEMORY_UNPINNED | WEFT_MEMORY_CACHED);
 }
@@ -117,9 +120,13 @@ weft_status_t weft_memory_query(weft_memory_t* memory, weft_memory_attr_t* attr)
   WEFT_REQUIRE(memory);
   WEFT_REQUIRE(attr);
   const Range& range = impl(memory).range();
-  WEFT_CHECK(write_attr(
-      attr,
-      {.size = 0, .address = impl(memory).data(), .length = range.length, .access = range.access, .key = range.key}));
+  WEFT_CHECK(write_attr(attr, {.size = 0,
+                               .address = impl(memory).data(),
+                               .length = range.length,
+                               .access = range.access,
+                               .key = range.key,
+                               .type = weft_memory_type_t(range.type()),
+                               .gpu = impl(memory).memory().index()}));
   return WEFT_OK;
 }
 

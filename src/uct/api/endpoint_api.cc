@@ -8,6 +8,13 @@ namespace {
 
 const Message& impl(const weft_message_t* message) { return static_cast<const Message&>(*message); }
 
+const char* gpu_path_of(const Endpoint& endpoint) {
+  const Worker& worker = endpoint.worker();
+  if (!worker.has_gpus()) return worker.context().gpus().why_none().c_str();
+  return worker.limits().emulate ? "staged through host memory, as WEFT_EMULATE is set"
+                                 : endpoint.iface().gpu_path().description;
+}
+
 }  // namespace
 
 weft_status_t weft_connect(weft_worker_t* worker, const void* address, size_t length,
@@ -58,7 +65,8 @@ weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_
                        .max_short = self.max_bcopy(),
                        .max_bcopy = self.max_bcopy(),
                        .max_am_zcopy = kLongestMessage,
-                       .max_tag_short = weft::ucp::kLongestShort});
+                       .max_tag_short = weft::ucp::kLongestShort,
+                       .gpu_path = gpu_path_of(self)});
   });
 }
 
@@ -140,6 +148,9 @@ weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr) {
                              .access = key.range.access,
                              .native = key.native.operations,
                              .needs_progress = kAllOperations & ~key.native.operations,
-                             .pointer = key.native.mapped});
+                             .pointer = key.native.mapped,
+                             .type = weft_memory_type_t(key.range.type() <= MemoryType::kLast ? key.range.type()
+                                                                                              : MemoryType::kUnknown),
+                             .gpu_native = key.native.gpu_operations});
   });
 }

@@ -1,6 +1,8 @@
 // The checks that the C entry points share.
 #include "uct/api/entry.h"
 
+#include "uct/base/gpu/stager.h"
+
 namespace weft::uct {
 namespace {
 
@@ -10,6 +12,21 @@ constexpr size_t kLargestStruct = 1024;
 
 weft_status_t refuse(const char* function, Status status) {
   return to_public(fail(status, "%s: %s", function, last_error()));
+}
+
+Status look_up(const Worker& worker, unsigned flags, Buffers& buffers) noexcept {
+  const MemoryType stated = (flags & WEFT_HOST_BUFFER) != 0 ? MemoryType::kHost : MemoryType::kUnknown;
+  return ucs::without_exceptions([&] {
+    buffers.placement = WEFT_TRY(worker.context().gpus().place(buffers.iov, stated));
+    return Status::kOk;
+  });
+}
+
+Result<Bytes> fetch_short(Worker& worker, unsigned flags, Bytes data) {
+  const weft_iov_t piece{const_cast<std::byte*>(data.data()), data.size(), nullptr};
+  Buffers buffers{{&piece, 1}, data.size()};
+  WEFT_TRY(look_up(worker, flags, buffers));
+  return buffers.gpu() != nullptr ? worker.stager().copy_to_host(*buffers.gpu(), data) : data;
 }
 
 Status check_struct_size(size_t size, size_t least) {

@@ -9,7 +9,8 @@
 namespace weft::uct {
 
 static_assert(to_public(Status::kNoResource) == WEFT_NO_RESOURCE && to_public(Status::kAccess) == WEFT_ERR_ACCESS &&
-              to_public(Status::kExists) == WEFT_ERR_EXISTS && int(ucs::ThreadMode::kMulti) == WEFT_THREAD_MULTI);
+              to_public(Status::kExists) == WEFT_ERR_EXISTS && int(ucs::ThreadMode::kMulti) == WEFT_THREAD_MULTI &&
+              int(MemoryType::kLast) == WEFT_MEMORY_TYPE_CUDA_MANAGED);
 
 inline Context& impl(weft_context_t* handle) { return static_cast<Context&>(*handle); }
 inline Worker& impl(weft_worker_t* handle) { return static_cast<Worker&>(*handle); }
@@ -62,19 +63,53 @@ inline Status check_length(size_t length, size_t limit, const char* name) {
   return fail(Status::kTooLarge, "%zu bytes are more than the endpoint's %s of %zu", length, name, limit);
 }
 
-// Also adds up the length.
-[[gnu::always_inline]] inline Status check_iov(const weft_iov_t* iov, size_t count, size_t& length) {
+// ---- Local buffers
+
+inline constexpr unsigned kBufferFlags = WEFT_HOST_BUFFER | WEFT_ANY_BUFFER;
+
+// For a call whose buffer is host memory unless the caller says otherwise.
+constexpr unsigned host_by_default(unsigned flags) {
+  return (flags & WEFT_ANY_BUFFER) != 0 ? flags : flags | WEFT_HOST_BUFFER;
+}
+
+[[gnu::always_inline]] inline bool needs_look_up(const Worker& worker, unsigned flags) {
+  return (ucs::kDebugBuild || (flags & WEFT_HOST_BUFFER) == 0) && worker.has_gpus();
+}
+
+Status look_up(const Worker& worker, unsigned flags, Buffers& buffers) noexcept;
+
+// Finds out which pieces lie in GPU memory.
+[[gnu::always_inline]] inline Status place(const Worker& worker, unsigned flags, Buffers& buffers) {
+  return needs_look_up(worker, flags) ? look_up(worker, flags, buffers) : Status::kOk;
+}
+
+// Checks the pieces, and fills in the buffers.
+[[gnu::always_inline]] inline Status read_iov(const Worker& worker, const weft_iov_t* iov, size_t count, unsigned flags,
+                                              Buffers& buffers) {
   WEFT_TRY(not_null(iov != nullptr || count == 0, "iov"));
   if (count > WEFT_IOV_MAX)
     return fail(Status::kTooLarge, "%zu pieces are more than WEFT_IOV_MAX, %d", count, WEFT_IOV_MAX);
-  for (const weft_iov_t& piece : Iov(iov, count)) {
+  buffers.iov = {iov, count};
+  for (const weft_iov_t& piece : buffers.iov) {
     WEFT_TRY(not_null(piece.buffer != nullptr || piece.length == 0, "a piece's buffer"));
-    if (__builtin_add_overflow(length, piece.length, &length) || length > PTRDIFF_MAX) {
+    if (__builtin_add_overflow(buffers.length, piece.length, &buffers.length) || buffers.length > PTRDIFF_MAX) {
       return fail(Status::kTooLarge, "the pieces are longer than the address space");
     }
   }
-  return Status::kOk;
+  return place(worker, flags, buffers);
 }
+
+Result<Bytes> fetch_short(Worker& worker, unsigned flags, Bytes data);
+
+// The data of a short send, in host memory. It needs the worker's lock.
+[[gnu::always_inline]] inline Result<Bytes> short_data(Worker& worker, unsigned flags, const void* data,
+                                                       size_t length) {
+  if (needs_look_up(worker, host_by_default(flags))) [[unlikely]]
+    return fetch_short(worker, host_by_default(flags), ucs::bytes_at(data, length));
+  return ucs::bytes_at(data, length);
+}
+
+// ---- Structs
 
 // A C caller can store any integer in an enum, and C++ must not load one that is out of range.
 template <class Enum>
@@ -105,6 +140,8 @@ Status write_attr(Attr* out, Attr attr) {
   *out = attr;
   return Status::kOk;
 }
+
+// ---- Calls
 
 template <class Function>
 weft_status_t guarded(Function function) noexcept {

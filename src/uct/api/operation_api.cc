@@ -6,12 +6,13 @@ using namespace weft::uct;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr unsigned kZcopyFlags = WEFT_MORE | WEFT_REMOTE_COMPLETE;
+constexpr unsigned kPlainFlags = WEFT_MORE | kBufferFlags;
+constexpr unsigned kZcopyFlags = kPlainFlags | WEFT_REMOTE_COMPLETE;
 
 [[gnu::always_inline]] inline Status check_short(const Endpoint& endpoint, const void* data, size_t length,
                                                  unsigned flags) {
   WEFT_TRY(not_null(data != nullptr || length == 0, "the buffer"));
-  WEFT_TRY(check_flags(flags, WEFT_MORE));
+  WEFT_TRY(check_flags(flags, kPlainFlags));
   return check_length(length, endpoint.max_bcopy(), "max_short");
 }
 
@@ -31,7 +32,7 @@ Status check_bcopy(const Endpoint& endpoint, size_t length, unsigned flags) {
 Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   WEFT_TRY(not_null(atomic != nullptr, "atomic"));
   if (is_valid_atomic(raw_value(atomic->op), atomic->width)) [[likely]]
-    return check_flags(flags, WEFT_MORE);
+    return check_flags(flags, kPlainFlags);
   return fail(Status::kInvalid, "op is %d and width %u: op must be a WEFT_ATOMIC_ value, and width 4 or 8",
               int(raw_value(atomic->op)), atomic->width);
 }
@@ -43,7 +44,7 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
 [[gnu::always_inline]] inline bool may_go_express(weft_endpoint_t* endpoint, const void* data, unsigned flags,
                                                   uint64_t other_faults) {
   const uint64_t nulls = ((reinterpret_cast<uintptr_t>(endpoint) - 1) | (reinterpret_cast<uintptr_t>(data) - 1)) >> 63;
-  return !weft::ucs::kDebugBuild && (nulls | (flags & ~unsigned{WEFT_MORE}) | other_faults) == 0;
+  return !weft::ucs::kDebugBuild && (nulls | (flags & ~unsigned{WEFT_MORE | WEFT_HOST_BUFFER}) | other_faults) == 0;
 }
 
 [[gnu::noinline]] weft_status_t notify_and_unlock(Endpoint& endpoint) {
@@ -58,8 +59,9 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   if (!failed(status)) status = check_handler_id(id);
   if (!failed(status)) status = check_short(impl(endpoint), data, length, flags);
   if (failed(status)) return refuse("weft_am_short", status);
-  return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).send_short(id, weft::ucs::bytes_at(data, length), flags); });
+  Worker& worker = impl(endpoint).worker();
+  return locked(
+      worker, [&] { return impl(endpoint).send_short(id, WEFT_TRY(short_data(worker, flags, data, length)), flags); });
 }
 
 [[gnu::noinline]] weft_status_t put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t address,
@@ -67,8 +69,9 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   Status status = check_key(endpoint, rkey);
   if (!failed(status)) status = check_short(impl(endpoint), data, length, flags);
   if (failed(status)) return refuse("weft_put_short", status);
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).put_short(weft::ucs::bytes_at(data, length), address, impl(rkey), flags);
+  Worker& worker = impl(endpoint).worker();
+  return locked(worker, [&] {
+    return impl(endpoint).put_short(WEFT_TRY(short_data(worker, flags, data, length)), address, impl(rkey), flags);
   });
 }
 
@@ -113,16 +116,14 @@ weft_status_t weft_am_bcopy(weft_endpoint_t* endpoint, unsigned id, weft_pack_t 
 
 weft_status_t weft_am_zcopy(weft_endpoint_t* endpoint, unsigned id, const weft_iov_t* iov, size_t iov_count,
                             unsigned flags, weft_completion_t* completion) {
-  size_t length = 0;
+  Buffers buffers;
   WEFT_REQUIRE(endpoint);
   WEFT_CHECK(check_handler_id(id));
-  WEFT_CHECK(check_iov(iov, iov_count, length));
-  WEFT_CHECK(check_length(length, kLongestMessage, "max_am_zcopy"));
+  WEFT_CHECK(read_iov(impl(endpoint).worker(), iov, iov_count, flags, buffers));
+  WEFT_CHECK(check_length(buffers.length, kLongestMessage, "max_am_zcopy"));
   WEFT_CHECK(check_flags(flags, kZcopyFlags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).send_zcopy(id, {iov, iov_count}, length, flags, completion);
-  });
+  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).send_zcopy(id, buffers, flags, completion); });
 }
 
 weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
@@ -152,14 +153,13 @@ weft_status_t weft_put_bcopy(weft_endpoint_t* endpoint, weft_pack_t pack, void* 
 weft_status_t weft_put_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, size_t iov_count,
                              uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
                              weft_completion_t* completion) {
-  size_t length = 0;
+  Buffers buffers;
   WEFT_CHECK(check_key(endpoint, rkey));
-  WEFT_CHECK(check_iov(iov, iov_count, length));
+  WEFT_CHECK(read_iov(impl(endpoint).worker(), iov, iov_count, flags, buffers));
   WEFT_CHECK(check_flags(flags, kZcopyFlags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).put_zcopy({iov, iov_count}, length, remote_address, impl(rkey), flags, completion);
-  });
+  return locked(impl(endpoint).worker(),
+                [&] { return impl(endpoint).put_zcopy(buffers, remote_address, impl(rkey), flags, completion); });
 }
 
 weft_status_t weft_get_short(weft_endpoint_t* endpoint, void* buffer, size_t length, uint64_t remote_address,
@@ -168,9 +168,10 @@ weft_status_t weft_get_short(weft_endpoint_t* endpoint, void* buffer, size_t len
   WEFT_CHECK(check_short(impl(endpoint), buffer, length, flags));
   WEFT_CHECK(check_completion(completion));
   const weft_iov_t piece{buffer, length, nullptr};
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).get(WEFT_OP_GET_SHORT, {&piece, 1}, length, remote_address, impl(rkey), completion);
-  });
+  Buffers buffers{{&piece, 1}, length};
+  WEFT_CHECK(place(impl(endpoint).worker(), host_by_default(flags), buffers));
+  return locked(impl(endpoint).worker(),
+                [&] { return impl(endpoint).get(WEFT_OP_GET_SHORT, buffers, remote_address, impl(rkey), completion); });
 }
 
 weft_status_t weft_get_bcopy(weft_endpoint_t* endpoint, weft_unpack_t unpack, void* arg, size_t length,
@@ -188,14 +189,13 @@ weft_status_t weft_get_bcopy(weft_endpoint_t* endpoint, weft_unpack_t unpack, vo
 weft_status_t weft_get_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, size_t iov_count,
                              uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
                              weft_completion_t* completion) {
-  size_t length = 0;
+  Buffers buffers;
   WEFT_CHECK(check_key(endpoint, rkey));
-  WEFT_CHECK(check_iov(iov, iov_count, length));
-  WEFT_CHECK(check_flags(flags, WEFT_MORE));
+  WEFT_CHECK(read_iov(impl(endpoint).worker(), iov, iov_count, flags, buffers));
+  WEFT_CHECK(check_flags(flags, kPlainFlags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).get(WEFT_OP_GET_ZCOPY, {iov, iov_count}, length, remote_address, impl(rkey), completion);
-  });
+  return locked(impl(endpoint).worker(),
+                [&] { return impl(endpoint).get(WEFT_OP_GET_ZCOPY, buffers, remote_address, impl(rkey), completion); });
 }
 
 weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, uint64_t remote_address,
@@ -203,7 +203,7 @@ weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* a
   WEFT_CHECK(check_key(endpoint, rkey));
   WEFT_CHECK(check_atomic(atomic, flags));
   return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).atomic(*atomic, nullptr, remote_address, impl(rkey), flags, nullptr); });
+                [&] { return impl(endpoint).atomic(*atomic, {}, remote_address, impl(rkey), flags, nullptr); });
 }
 
 weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, void* result,
@@ -213,6 +213,9 @@ weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_atomic_t* 
   WEFT_CHECK(check_atomic(atomic, flags));
   WEFT_REQUIRE(result);
   WEFT_CHECK(check_completion(completion));
+  const weft_iov_t piece{result, atomic->width, nullptr};
+  Buffers buffers{{&piece, 1}, piece.length};
+  WEFT_CHECK(place(impl(endpoint).worker(), host_by_default(flags), buffers));
   return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).atomic(*atomic, result, remote_address, impl(rkey), flags, completion); });
+                [&] { return impl(endpoint).atomic(*atomic, buffers, remote_address, impl(rkey), flags, completion); });
 }

@@ -29,17 +29,15 @@ Status check_callback(const weft_receive_t* receive) {
 
 weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const weft_iov_t* iov,
                             size_t iov_count, unsigned flags, weft_completion_t* completion) {
-  size_t length = 0;
+  Buffers buffers;
   WEFT_REQUIRE(endpoint);
   WEFT_REQUIRE(envelope);
   WEFT_CHECK(check_space(envelope->space));
-  WEFT_CHECK(check_iov(iov, iov_count, length));
-  WEFT_CHECK(check_flags(flags, WEFT_MORE | WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE));
+  WEFT_CHECK(read_iov(impl(endpoint).worker(), iov, iov_count, flags, buffers));
+  WEFT_CHECK(check_flags(flags, WEFT_MORE | WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE | kBufferFlags));
   WEFT_CHECK(check_completion(completion));
   Worker& worker = impl(endpoint).worker();
-  return locked(worker, [&] {
-    return Tags::of(worker).send(impl(endpoint), *envelope, {iov, iov_count}, length, flags, completion);
-  });
+  return locked(worker, [&] { return Tags::of(worker).send(impl(endpoint), *envelope, buffers, flags, completion); });
 }
 
 [[gnu::flatten]] weft_status_t weft_tag_send_short(weft_endpoint_t* endpoint, const weft_envelope_t* envelope,
@@ -49,23 +47,23 @@ weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* en
   WEFT_CHECK(check_space(envelope->space));
   WEFT_CHECK(not_null(data != nullptr || length == 0, "the buffer"));
   WEFT_CHECK(check_length(length, weft::ucp::kLongestShort, "max_tag_short"));
-  WEFT_CHECK(check_flags(flags, WEFT_MORE));
-  return locked(impl(endpoint).worker(),
-                [&] { return Tags::send_short(impl(endpoint), *envelope, weft::ucs::bytes_at(data, length), flags); });
+  WEFT_CHECK(check_flags(flags, WEFT_MORE | kBufferFlags));
+  Worker& worker = impl(endpoint).worker();
+  return locked(worker, [&] {
+    return Tags::send_short(impl(endpoint), *envelope, WEFT_TRY(short_data(worker, flags, data, length)), flags);
+  });
 }
 
 [[gnu::flatten]] weft_status_t weft_tag_receive(weft_worker_t* worker, const weft_tag_filter_t* filter,
                                                 const weft_iov_t* iov, size_t iov_count, unsigned flags,
                                                 weft_receive_t* receive) {
-  size_t capacity = 0;
+  Buffers buffers;
   WEFT_CHECK(check_filter(worker, filter));
-  WEFT_CHECK(check_iov(iov, iov_count, capacity));
-  WEFT_CHECK(check_flags(flags, 0));
+  WEFT_CHECK(read_iov(impl(worker), iov, iov_count, flags, buffers));
+  WEFT_CHECK(check_flags(flags, kBufferFlags));
   WEFT_REQUIRE(receive);
   WEFT_CHECK(check_callback(receive));
-  return locked(impl(worker), [&] {
-    return Tags::of(impl(worker)).post(*filter, {iov, iov_count}, capacity, *receive);
-  });
+  return locked(impl(worker), [&] { return Tags::of(impl(worker)).post(*filter, buffers, *receive); });
 }
 
 weft_status_t weft_tag_cancel(weft_worker_t* worker, weft_receive_t* receive) {
@@ -90,14 +88,13 @@ weft_status_t weft_tag_probe(weft_worker_t* worker, const weft_tag_filter_t* fil
 
 weft_status_t weft_tag_receive_claimed(weft_worker_t* worker, weft_claim_t* claim, const weft_iov_t* iov,
                                        size_t iov_count, unsigned flags, weft_receive_t* receive) {
-  size_t capacity = 0;
+  Buffers buffers;
   WEFT_REQUIRE(worker);
   WEFT_REQUIRE(claim);
-  WEFT_CHECK(check_iov(iov, iov_count, capacity));
-  WEFT_CHECK(check_flags(flags, 0));
+  WEFT_CHECK(read_iov(impl(worker), iov, iov_count, flags, buffers));
+  WEFT_CHECK(check_flags(flags, kBufferFlags));
   WEFT_CHECK(check_callback(receive));
   return locked(impl(worker), [&] {
-    return Tags::of(impl(worker))
-        .receive_claimed(static_cast<weft::ucp::Message&>(*claim), {iov, iov_count}, capacity, receive);
+    return Tags::of(impl(worker)).receive_claimed(static_cast<weft::ucp::Message&>(*claim), buffers, receive);
   });
 }

@@ -44,9 +44,12 @@ using ucs::Time;
 
 class Context;
 class Endpoint;
+class Gpu;
 class Interface;
+class Landing;
 class Link;
 class Region;
+class Stager;
 class Worker;
 struct Operation;
 struct RemoteKey;

@@ -14,6 +14,7 @@ Context::Context(ucs::Settings settings)
     : settings_(std::move(settings)),
       log_(ucs::LogLevel(settings_.get(kLogLevel))),
       can_bias_locks_(ucs::enable_heavy_fence(ucs::FenceScope::kProcess)),
+      gpus_(settings_, log_),
       cache_({settings_.get(kCacheEntries), settings_.get(kCacheSize),
               ucs::RegistrationCache::Monitor(settings_.get(kCacheMonitor))},
              log_),
@@ -22,6 +23,7 @@ Context::Context(ucs::Settings settings)
 
 Result<std::unique_ptr<Context>> Context::create(const Catalog& catalog, const char* const* overrides) {
   std::vector<const ucs::Setting*> declared(kCommonSettings.begin(), kCommonSettings.end());
+  declared.insert(declared.end(), kGpuSettings.begin(), kGpuSettings.end());
   declared.insert(declared.end(), catalog.layer_settings.begin(), catalog.layer_settings.end());
   for (const Transport& transport : catalog.transports) {
     declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
@@ -48,7 +50,8 @@ void Context::open_driver(const Transport& transport) {
 
   if (is_reported(transport.name)) return;  // by the driver that it shares
 
-  std::string reason = transport.always_on ? "" : selection_.transport_objection(transport.name);
+  const bool is_on = transport.always_on || (transport.finds_gpus && !selection_.denies(transport.name));
+  std::string reason = is_on ? "" : selection_.transport_objection(transport.name);
   if (reason.empty() && transport.carrier != nullptr && !is_used(transport.carrier)) {
     reason = std::string("it is a path of ") + transport.carrier + ", which is not in use";
   }
@@ -57,10 +60,16 @@ void Context::open_driver(const Transport& transport) {
     const auto used = [&] { return std::ranges::count(devices_, "", &DeviceInfo::unusable); };
     const auto used_before = used();
     Result<std::unique_ptr<Driver>> driver = transport.open(*this);
-    if (driver.ok() && used() != used_before) drivers_.push_back(std::move(*driver));
+    if (driver.ok() && *driver != nullptr && used() != used_before) drivers_.push_back(std::move(*driver));
     reason = driver.ok() ? "it found no device" : last_error();
   }
-  if (!is_reported(transport.name)) devices_.push_back({transport.name, "", reason, transport.carrier});
+  if (is_reported(transport.name)) return;
+  devices_.push_back({.transport = transport.name,
+                      .device = "",
+                      .unusable = reason,
+                      .carrier = transport.carrier,
+                      .reaches_peers = !transport.finds_gpus});
+  if (transport.finds_gpus) gpus_.go_without(std::string(transport.name) + " is not in use: " + reason);
 }
 
 bool Context::add_device(DeviceInfo info) {

@@ -10,6 +10,7 @@
 #include "ucs/memory/registration_cache.h"
 #include "ucs/sys/fork.h"
 #include "ucs/sys/topology.h"
+#include "uct/base/gpu/gpus.h"
 #include "uct/base/region_table.h"
 #include "uct/base/selection.h"
 #include "uct/base/transport.h"
@@ -34,6 +35,7 @@ class Context : public weft_context {
   [[nodiscard]] ucs::Topology& topology() { return topology_; }
   [[nodiscard]] const ucs::Topology& topology() const { return topology_; }
   ucs::RegistrationCache& cache() { return cache_; }
+  Gpus& gpus() { return gpus_; }
   RegionTable& regions() { return regions_; }
   ucs::AsyncThread& async_thread() { return async_thread_; }
   std::atomic<size_t>& worker_count() { return worker_count_; }
@@ -52,7 +54,8 @@ class Context : public weft_context {
   std::vector<DeviceInfo> devices_;
   ucs::Topology topology_;
   std::vector<std::unique_ptr<Driver>> drivers_;
-  ucs::RegistrationCache cache_;  // these two go before the drivers, whose registrations they hold
+  Gpus gpus_;  // these three go before the drivers, whose registrations they hold
+  ucs::RegistrationCache cache_;
   RegionTable regions_;
   ucs::AsyncThread async_thread_;  // ends first of all
   std::atomic<size_t> worker_count_ = 0;

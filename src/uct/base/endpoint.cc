@@ -5,6 +5,7 @@
 #include "uct/base/endpoint.h"
 
 #include "ucs/sys/text.h"
+#include "uct/base/gpu/gpu_target.h"
 
 namespace weft::uct {
 
@@ -32,6 +33,11 @@ Status Endpoint::admit_slowly(uint32_t bits) {
   gate_.clear(bits & Gate::kFlushed);
   worker_.note_traffic(*this);
   return Status::kOk;
+}
+
+// Data can be copied from a GPU while that of earlier operations is still being sent.
+uint32_t Endpoint::gate_for_staging() const {
+  return worker_.stager().pool().has_spare() ? Gate::kForFrames & ~Gate::kBacklog : Gate::kForFrames;
 }
 
 Status Endpoint::refuse() {
@@ -113,6 +119,11 @@ ucs::ArbiterGroup::Outcome Endpoint::serve_one() {
 // ---- Failure and closing
 
 void Endpoint::on_failure(Status status) {
+  GpuTarget* gpu_target = target_.gpu_target();
+  if (gpu_target == nullptr || !gpu_target->hold_failure(status)) fail_now(status);
+}
+
+void Endpoint::fail_now(Status status) {
   shut(fail(status, "the endpoint %s worker %016" PRIx64 " over %s/%s failed: %s", is_reply() ? "from" : "to", peer(),
             iface_.properties().transport, iface_.properties().device.c_str(), last_error()));
 }
@@ -183,18 +194,24 @@ void Endpoint::release() {
 }
 
 void Endpoint::advance() {
-  if (link_ != nullptr && !failure_) {
-    if (const Status status = target_.pump(); failed(status)) refuse_peer(status);
-    initiator_.pump();
-    if (layer_part_ != nullptr) layer_part_->pump();
+  if (GpuTarget* gpu_target = target_.gpu_target()) {
+    if (const Status status = gpu_target->resume(); failed(status)) give_up(status);
   }
+  if (link_ != nullptr && !failure_) pump();
   if (!gate_.any(Gate::kShut)) return;
   if (link_ != nullptr && may_let_go()) let_go();
   notify();
 }
 
+void Endpoint::pump() {
+  if (const Status status = target_.pump(); failed(status)) refuse_peer(status);
+  initiator_.pump();
+  if (layer_part_ != nullptr) layer_part_->pump();
+}
+
 bool Endpoint::may_let_go() {
   if (!failure_) return !initiator_.is_waiting_for_user();
+  if (initiator_.is_landing()) return false;  // those have all that they need of the peer
   if (!refusal_) return true;
   std::array<std::byte, kSmallestMaxFrame> space;
   ByteWriter frame(space);

@@ -55,7 +55,7 @@ class Endpoint final : public weft_endpoint,
   }
   Status send_short(unsigned id, Bytes data, unsigned flags);
   Status send_bcopy(unsigned id, const Copier<weft_pack_t>& pack, unsigned flags);
-  Status send_zcopy(unsigned id, Iov iov, size_t length, unsigned flags, weft_completion_t* completion);
+  Status send_zcopy(unsigned id, const Buffers& buffers, unsigned flags, weft_completion_t* completion);
 
   // Likewise. False unless the range is mapped, and nothing stands in the way.
   [[gnu::always_inline]] bool put_express(const void* data, size_t length, uint64_t address, const RemoteKey& key) {
@@ -68,16 +68,16 @@ class Endpoint final : public weft_endpoint,
   }
   Status put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags);
   Status put_bcopy(const Copier<weft_pack_t>& pack, uint64_t address, RemoteKey& key, unsigned flags);
-  Status put_zcopy(Iov iov, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
+  Status put_zcopy(const Buffers& buffers, uint64_t address, RemoteKey& key, unsigned flags,
                    weft_completion_t* completion);
 
   // `layout` is the WEFT_OP_ bit.
-  Status get(uint32_t layout, Iov iov, size_t length, uint64_t address, RemoteKey& key, weft_completion_t* completion);
+  Status get(uint32_t layout, const Buffers& buffers, uint64_t address, RemoteKey& key, weft_completion_t* completion);
   Status get_bcopy(const Copier<weft_unpack_t>& unpack, uint64_t address, RemoteKey& key,
                    weft_completion_t* completion);
 
-  // It fetches unless `result` is null.
-  Status atomic(const weft_atomic_t& atomic, void* result, uint64_t address, RemoteKey& key, unsigned flags,
+  // It fetches unless `result` has no piece.
+  Status atomic(const weft_atomic_t& atomic, const Buffers& result, uint64_t address, RemoteKey& key, unsigned flags,
                 weft_completion_t* completion);
 
   Result<RemoteKey*> unpack_key(Bytes packed);
@@ -141,7 +141,7 @@ class Endpoint final : public weft_endpoint,
     if (is_message(type)) [[likely]] {
       receive_message(unsigned(type), frame);
     } else if (type >= FrameType::kLayerData) {
-      return is_deaf() || worker_.layer().receive(*this, type, frame);
+      return (gate_.any(Gate::kForInput) && sets_aside(type, frame)) || worker_.layer().receive(*this, type, frame);
     } else {
       receive_protocol(type, frame);
     }
@@ -155,8 +155,9 @@ class Endpoint final : public weft_endpoint,
   }
 
   // Receives up to `length` bytes of a data frame where they belong. `read` fills some of what it is given and returns
-  // how much, which is also the result. Once the endpoint is deaf, use receive instead, which drops them.
+  // how much, which is also the result. Only while takes_data_in_place holds.
   size_t receive_in_place(FrameType type, size_t length, ucs::Method<size_t(MutableBytes)> read);
+  [[nodiscard]] bool takes_data_in_place() const;
   [[nodiscard]] bool is_deaf() const { return bool(failure_); }
 
   // These run no callback, and never call the link back.
@@ -170,8 +171,8 @@ class Endpoint final : public weft_endpoint,
   [[gnu::always_inline]] void deliver(const Message& message) {
     const Worker::Handler handler = worker_.handler(message.id);
 
-    if (handler.function == nullptr || gate_.any(Gate::kShut)) [[unlikely]]
-      return drop(message);
+    if (handler.function == nullptr || gate_.any(Gate::kForInput)) [[unlikely]]
+      return set_aside(message);
     counters_.received.add(message.length);
     {
       const ucs::BiasedLock::Released released(worker_.lock());
@@ -180,6 +181,10 @@ class Endpoint final : public weft_endpoint,
     if (target_.should_grant(received_cost())) [[unlikely]]
       review_credit(message.length);
   }
+
+  // False if some is left. An error ends the endpoint, as the peer awaits the rest.
+  bool send_staged(Outflow& outflow, FrameType type);
+  void give_up(Status status);  // ends it, and tells the peer why; the cause is in last_error()
 
   Status refuse();  // an operation met back-pressure, unless the endpoint has just failed
   void on_idle();   // none of the user's operations is unfinished
@@ -218,10 +223,11 @@ class Endpoint final : public weft_endpoint,
   };
 
   [[gnu::always_inline]] Status admit(uint32_t bits) { return gate_.any(bits) ? admit_slowly(bits) : Status::kOk; }
-  [[gnu::always_inline]] Status admit_message() {
-    WEFT_TRY(admit(Gate::kForFrames));
+  [[gnu::always_inline]] Status admit_message(uint32_t bits = Gate::kForFrames) {
+    WEFT_TRY(admit(bits));
     return has_credit() ? Status::kOk : refuse();
   }
+  [[nodiscard]] uint32_t gate_for_staging() const;
   [[nodiscard]] bool has_credit() const { return counters_.sent.cost() < credit_; }
   [[gnu::always_inline]] std::byte* direct(const RemoteKey& key, uint64_t address, size_t length,
                                            uint32_t right) const {
@@ -230,15 +236,16 @@ class Endpoint final : public weft_endpoint,
   Status admit_slowly(uint32_t bits);
 
   Result<Route> route(RemoteKey& key, uint64_t address, size_t length, uint32_t right, uint32_t operation);
+  Result<Route> route(RemoteKey& key, uint64_t address, const Buffers& buffers, uint32_t right, uint32_t operation);
   Status vet(RemoteKey& key, uint64_t address, size_t length, uint32_t right);
-  Result<OperationPtr> create(Operation::Kind kind, Iov iov, weft_completion_t* completion);
+  Result<OperationPtr> create(Operation::Kind kind, const Buffers& buffers, weft_completion_t* completion);
   Status transfer(OperationPtr& operation, Iov iov, uint64_t address, RemoteKey& key);
   Status get(OperationPtr operation, const Route& way, Iov iov, uint64_t address, RemoteKey& key);
   Status count_copied_put(Status status, size_t length);
   template <class Fill>
   Status put_in_one_piece(const Route& route, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
                           Fill fill);
-  Status stream(Operation::Kind kind, Iov iov, FrameType type, Bytes header, unsigned flags,
+  Status stream(Operation::Kind kind, const Buffers& buffers, const RangeHeader& range, unsigned flags,
                 weft_completion_t* completion);
   template <class AnyTally>
   Status count(Status status, AnyTally& tally, size_t length, bool emulated) {
@@ -251,11 +258,15 @@ class Endpoint final : public weft_endpoint,
   void receive_protocol(FrameType type, Bytes frame);
   Status dispatch(FrameType type, Bytes frame);
   void review_credit(size_t last_length);
-  void drop(const Message& message);
+  bool sets_aside(FrameType type, Bytes frame);
+  void set_aside(const Message& message);
   void refuse_peer(Status status);
+  void end_with_refusal(Status status, const char* deed);
+  void fail_now(Status status);
 
   Outcome serve_one() override;
   void advance();
+  void pump();
   bool may_let_go();
   void let_go();
   void cancel(Status status, const char* why);

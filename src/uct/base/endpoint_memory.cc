@@ -83,9 +83,23 @@ Result<Endpoint::Route> Endpoint::route(RemoteKey& key, uint64_t address, size_t
                native};
 }
 
-Result<OperationPtr> Endpoint::create(Kind kind, Iov iov, weft_completion_t* completion) {
+// Buffers in GPU memory take no mapped route, as the CPU cannot touch them.
+Result<Endpoint::Route> Endpoint::route(RemoteKey& key, uint64_t address, const Buffers& buffers, uint32_t right,
+                                        uint32_t operation) {
+  if (buffers.gpu() == nullptr) [[likely]]
+    return route(key, address, buffers.length, right, operation);
+  WEFT_TRY(vet(key, address, buffers.length, right));
+  const bool is_put = right == WEFT_ACCESS_REMOTE_WRITE;
+  const bool native = (key.native.gpu_operations & (is_put ? WEFT_OP_PUT_ZCOPY : WEFT_OP_GET_ZCOPY)) != 0;
+  WEFT_TRY(admit(native ? Gate::kForNative : (is_put ? gate_for_staging() : Gate::kForFrames)));
+  return Route{nullptr, native};
+}
+
+Result<OperationPtr> Endpoint::create(Kind kind, const Buffers& buffers, weft_completion_t* completion) {
   OperationPtr operation = WEFT_TRY(initiator_.create(kind, completion));
-  operation->data.assign(iov);
+  operation->data.assign(buffers.iov, buffers.placement);
+  if (buffers.gpu() != nullptr && !operation->sends_data()) [[unlikely]]
+    WEFT_TRY(initiator_.prepare_landing(*operation));
   return operation;
 }
 
@@ -139,9 +153,11 @@ Status Endpoint::put_bcopy(const Copier<weft_pack_t>& pack, uint64_t address, Re
   return put_in_one_piece(way, pack.length, address, key, flags, [&](std::byte* room) { return run_pack(pack, room); });
 }
 
-Status Endpoint::put_zcopy(Iov iov, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
+Status Endpoint::put_zcopy(const Buffers& buffers, uint64_t address, RemoteKey& key, unsigned flags,
                            weft_completion_t* completion) {
-  const Route way = WEFT_TRY(route(key, address, length, WEFT_ACCESS_REMOTE_WRITE, WEFT_OP_PUT_ZCOPY));
+  const Iov iov = buffers.iov;
+  const size_t length = buffers.length;
+  const Route way = WEFT_TRY(route(key, address, buffers, WEFT_ACCESS_REMOTE_WRITE, WEFT_OP_PUT_ZCOPY));
   const bool remote = (flags & WEFT_REMOTE_COMPLETE) != 0;
   if (way.pointer != nullptr) {
     gather(way.pointer, iov);
@@ -149,31 +165,30 @@ Status Endpoint::put_zcopy(Iov iov, size_t length, uint64_t address, RemoteKey& 
     return count(remote ? link_->check_peer() : Status::kOk, counters_.puts, length, false);
   }
   if (way.native) {
-    OperationPtr operation = WEFT_TRY(create(Kind::kPut, iov, completion));
+    OperationPtr operation = WEFT_TRY(create(Kind::kPut, buffers, completion));
     const Status status = transfer(operation, iov, address, key);
     if (status != Status::kUnsupported) return count(status, counters_.puts, length, false);
   }
-  if (length <= max_bcopy_ && !remote) {
+  if (length <= max_bcopy_ && !remote && buffers.gpu() == nullptr) {
     return put_in_one_piece(way, length, address, key, flags, [&](std::byte* room) -> Result<size_t> {
       gather(room, iov);
       return length;
     });
   }
-  const RangeHeader header{key.range.key, address, length};
-  return count(stream(Kind::kPut, iov, FrameType::kPut, ucs::bytes_of(header), flags, completion), counters_.puts,
-               length, true);
+  const RangeHeader range{key.range.key, address, length};
+  return count(stream(Kind::kPut, buffers, range, flags, completion), counters_.puts, length, true);
 }
 
 // ---- Get
 
-Status Endpoint::get(uint32_t layout, Iov iov, size_t length, uint64_t address, RemoteKey& key,
+Status Endpoint::get(uint32_t layout, const Buffers& buffers, uint64_t address, RemoteKey& key,
                      weft_completion_t* completion) {
-  const Route way = WEFT_TRY(route(key, address, length, WEFT_ACCESS_REMOTE_READ, layout));
+  const Route way = WEFT_TRY(route(key, address, buffers, WEFT_ACCESS_REMOTE_READ, layout));
   if (way.pointer != nullptr) {
-    scatter(iov, way.pointer);
-    return count(Status::kOk, counters_.gets, length, false);
+    scatter(buffers.iov, way.pointer);
+    return count(Status::kOk, counters_.gets, buffers.length, false);
   }
-  return get(WEFT_TRY(create(Kind::kGet, iov, completion)), way, iov, address, key);
+  return get(WEFT_TRY(create(Kind::kGet, buffers, completion)), way, buffers.iov, address, key);
 }
 
 Status Endpoint::get_bcopy(const Copier<weft_unpack_t>& unpack, uint64_t address, RemoteKey& key,
@@ -184,7 +199,7 @@ Status Endpoint::get_bcopy(const Copier<weft_unpack_t>& unpack, uint64_t address
     return count(Status::kOk, counters_.gets, unpack.length, false);
   }
   const weft_iov_t nowhere{nullptr, unpack.length, nullptr};
-  OperationPtr operation = WEFT_TRY(create(Kind::kGet, {&nowhere, 1}, completion));
+  OperationPtr operation = WEFT_TRY(create(Kind::kGet, {{&nowhere, 1}, unpack.length}, completion));
   operation->unpack = unpack.function;
   operation->unpack_arg = unpack.arg;
   return get(std::move(operation), way, {}, address, key);
@@ -202,28 +217,34 @@ Status Endpoint::get(OperationPtr operation, const Route& way, Iov iov, uint64_t
 
 // ---- Atomics
 
-Status Endpoint::atomic(const weft_atomic_t& atomic, void* result, uint64_t address, RemoteKey& key, unsigned flags,
-                        weft_completion_t* completion) {
+Status Endpoint::atomic(const weft_atomic_t& atomic, const Buffers& result, uint64_t address, RemoteKey& key,
+                        unsigned flags, weft_completion_t* completion) {
   const Route way = WEFT_TRY(route(key, address, atomic.width, WEFT_ACCESS_REMOTE_ATOMIC, WEFT_OP_ATOMIC));
   if (key.state != State::kUnknown) {
     WEFT_TRY(check_alignment(address - key.range.origin + key.range.misalignment, atomic.width, address));
   }
+  const bool fetches = !result.iov.empty();
   if (way.pointer != nullptr) {
+    OperationPtr landing = result.gpu() != nullptr ? WEFT_TRY(create(Kind::kAtomic, result, completion)) : nullptr;
     const uint64_t old = apply_atomic(way.pointer, atomic.op, atomic.width, atomic.operand, atomic.compare);
-    if (result != nullptr) std::memcpy(result, &old, atomic.width == 8 ? 8 : 4);
-    return count(Status::kOk, counters_.atomics, atomic.width, false);
+    Status status = Status::kOk;
+    if (landing != nullptr) [[unlikely]] {
+      status = initiator_.land(std::move(landing), ucs::bytes_at(&old, atomic.width));
+    } else if (fetches) {
+      std::memcpy(result.iov[0].buffer, &old, atomic.width == 8 ? 8 : 4);
+    }
+    return count(status, counters_.atomics, atomic.width, false);
   }
-  const weft_iov_t old{result, result != nullptr ? atomic.width : 0, nullptr};
   if (way.native) {
-    OperationPtr operation = WEFT_TRY(create(Kind::kAtomic, {&old, 1}, completion));
+    OperationPtr operation = WEFT_TRY(create(Kind::kAtomic, result, completion));
     operation->atomic = atomic;
     const Status status = initiator_.transfer(operation, {}, key, address);
-    return count(result == nullptr && !failed(status) ? Status::kOk : status, counters_.atomics, atomic.width, false);
+    return count(!fetches && !failed(status) ? Status::kOk : status, counters_.atomics, atomic.width, false);
   }
   const AtomicHeader header{key.range.key, address, atomic.operand, atomic.compare, uint32_t(atomic.op), atomic.width};
   Status status = Status::kOk;
-  if (result != nullptr) {
-    OperationPtr operation = WEFT_TRY(create(Kind::kAtomic, {&old, 1}, completion));
+  if (fetches) {
+    OperationPtr operation = WEFT_TRY(create(Kind::kAtomic, result, completion));
     status = initiator_.request(std::move(operation), FrameType::kAtomicFetch, ucs::bytes_of(header));
   } else if (!link_->send(FrameType::kAtomicPost, ucs::bytes_of(header), (flags & WEFT_MORE) != 0)) {
     status = refuse();

@@ -1,6 +1,7 @@
 // An endpoint's messages, and the frames that arrive at it.
 #include "ucs/sys/text.h"
 #include "uct/base/endpoint.h"
+#include "uct/base/gpu/gpu_target.h"
 
 namespace weft::uct {
 
@@ -23,31 +24,50 @@ Status Endpoint::send_bcopy(unsigned id, const Copier<weft_pack_t>& pack, unsign
   return Status::kOk;
 }
 
-Status Endpoint::send_zcopy(unsigned id, Iov iov, size_t length, unsigned flags, weft_completion_t* completion) {
-  if (length <= max_bcopy_ && (flags & WEFT_REMOTE_COMPLETE) == 0) {
+Status Endpoint::send_zcopy(unsigned id, const Buffers& buffers, unsigned flags, weft_completion_t* completion) {
+  const bool is_staged = buffers.gpu() != nullptr;
+  if (buffers.length <= max_bcopy_ && (flags & WEFT_REMOTE_COMPLETE) == 0 && !is_staged) {
     const auto pack = [](void* pieces, void* room, size_t all) {
       gather(static_cast<std::byte*>(room), *static_cast<Iov*>(pieces));
       return all;
     };
-    return send_bcopy(id, {pack, &iov, length}, flags);
+    Iov iov = buffers.iov;
+    return send_bcopy(id, {pack, &iov, buffers.length}, flags);
   }
-  WEFT_TRY(admit_message());
-  const MessageHeader header{id, uint32_t(length)};
-  const Status status =
-      stream(Operation::Kind::kMessage, iov, FrameType::kMessageStart, ucs::bytes_of(header), flags, completion);
-  return count(status, counters_.sent, length, false);
+  WEFT_TRY(admit_message(is_staged ? gate_for_staging() : Gate::kForFrames));
+  const Status status = stream(Operation::Kind::kMessage, buffers, {id, 0, buffers.length}, flags, completion);
+  return count(status, counters_.sent, buffers.length, false);
 }
 
-Status Endpoint::stream(Operation::Kind kind, Iov iov, FrameType type, Bytes header, unsigned flags,
+Status Endpoint::stream(Operation::Kind kind, const Buffers& buffers, const RangeHeader& range, unsigned flags,
                         weft_completion_t* completion) {
-  OperationPtr operation = WEFT_TRY(create(kind, iov, completion));
+  OperationPtr operation = WEFT_TRY(create(kind, buffers, completion));
+  operation->range = range;
   operation->needs_answer = (flags & WEFT_REMOTE_COMPLETE) != 0;
-  return initiator_.stream(std::move(operation), type, header);
+  return initiator_.stream(std::move(operation));
+}
+
+bool Endpoint::send_staged(Outflow& outflow, FrameType type) {
+  const Status status = outflow.send(type);
+  if (failed(status) && status != Status::kNoResource) give_up(status);
+  return status == Status::kOk;
 }
 
 void Endpoint::receive_protocol(FrameType type, Bytes frame) {
-  if (is_deaf()) return;
+  if (gate_.any(Gate::kForInput) && sets_aside(type, frame)) return;
   accept_or_refuse(dispatch(type, frame));
+}
+
+// Whether the frame has been dropped, or kept for later.
+bool Endpoint::sets_aside(FrameType type, Bytes frame) {
+  if (is_deaf()) return true;
+  if (!gate_.any(Gate::kLanding) || !target_.gpu_target()->must_hold(type, frame)) return false;
+  accept_or_refuse(target_.gpu_target()->hold(type, frame));
+  return true;
+}
+
+bool Endpoint::takes_data_in_place() const {
+  return !is_deaf() && !(gate_.any(Gate::kLanding) && target_.gpu_target()->holds_frames());
 }
 
 Status Endpoint::dispatch(FrameType type, Bytes frame) {
@@ -82,7 +102,7 @@ size_t Endpoint::receive_in_place(FrameType type, size_t length, ucs::Method<siz
     }
     {
       const Target::Room room = WEFT_TRY(target_.request_room(length));
-      placed = read({room.data, length});
+      placed = read(room.bytes);
     }
     return target_.on_request_placed(placed);
   };
@@ -95,16 +115,20 @@ void Endpoint::review_credit(size_t last_length) {
   if (const Status status = target_.review_credit(kMessageOverhead + last_length); failed(status)) refuse_peer(status);
 }
 
-void Endpoint::drop(const Message& message) {
-  if (gate_.any(Gate::kShut)) return;
+void Endpoint::set_aside(const Message& message) {
+  if (gate_.any(Gate::kShut) || sets_aside(FrameType(message.id), ucs::bytes_at(message.data, message.length))) return;
   refuse_peer(fail(Status::kProtocol, "there is no handler for message id %u: set one before progressing", message.id));
 }
 
 // Ends the endpoint, after telling the peer why. Going on would let a peer guess at keys, and hide lost data.
-void Endpoint::refuse_peer(Status status) {
+void Endpoint::refuse_peer(Status status) { end_with_refusal(status, "refused a request"); }
+
+void Endpoint::give_up(Status status) { end_with_refusal(status, "could not move GPU memory"); }
+
+void Endpoint::end_with_refusal(Status status, const char* deed) {
   if (failure_) return;
   refusal_.capture(status);
-  on_failure(fail(status, "this side refused a request: %s", last_error()));
+  fail_now(fail(status, "this side %s: %s", deed, last_error()));
   worker_.log().info("%s", failure_.message());
   deadline_.start(worker_.limits().close_timeout);
 }

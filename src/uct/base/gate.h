@@ -16,6 +16,7 @@ class Gate {
     kFenceNative = 1 << 5,    // a fence holds back native operations
     kFramesFlushed = 1 << 6,  // the first operation since a flush takes the slow path once, to say that it was there
     kNativeFlushed = 1 << 7,
+    kLanding = 1 << 8,  // the peer's writes are on their way to a GPU, and its later frames may have to wait
 
     kFences = kFenceFrames | kFenceNative,
     kFlushed = kFramesFlushed | kNativeFlushed,
@@ -23,6 +24,7 @@ class Gate {
     // What each kind of operation tests.
     kForFrames = kShut | kPending | kBacklog | kOwesAnswers | kFenceFrames | kFramesFlushed,
     kForNative = kShut | kPending | kFenceNative | kNativeFlushed,
+    kForInput = kShut | kLanding,
   };
 
   [[nodiscard]] bool any(uint32_t bits) const { return (bits_ & bits) != 0; }

@@ -4,6 +4,7 @@
 #include "ucs/sync/fence.h"
 #include "ucs/sys/text.h"
 #include "uct/base/endpoint.h"
+#include "uct/base/gpu/stager.h"
 
 namespace weft::uct {
 
@@ -39,8 +40,9 @@ void Initiator::enqueue(Operation& operation) {
   endpoint_.gate().set(Gate::kBacklog);
 }
 
-Status Initiator::stream(OperationPtr operation, FrameType type, Bytes header) {
-  if (!endpoint_.link().send(type, header, true)) return endpoint_.refuse();
+Status Initiator::stream(OperationPtr operation) {
+  if (operation->data.gpu() != nullptr) return stage(std::move(operation));
+  if (!send_header(*operation)) return endpoint_.refuse();
   const bool sent = send_data(*operation);
   if (sent && !operation->needs_answer) return Status::kOk;
   enqueue(adopt(std::move(operation)));
@@ -84,8 +86,19 @@ Status Initiator::enquire(RemoteKey& key) {
   return Status::kOk;
 }
 
+bool Initiator::send_header(const Operation& operation) {
+  const RangeHeader& range = operation.range;
+  if (operation.kind == Kind::kPut) return endpoint_.link().send(FrameType::kPut, ucs::bytes_of(range), true);
+  const MessageHeader header{uint32_t(range.key), uint32_t(range.length)};
+  return endpoint_.link().send(FrameType::kMessageStart, ucs::bytes_of(header), true);
+}
+
 // False if some is left.
 bool Initiator::send_data(Operation& operation) {
+  if (operation.outflow != nullptr) {
+    if (!endpoint_.send_staged(*operation.outflow, FrameType::kRequestData)) return false;
+    operation.data = {};
+  }
   const size_t max_piece = endpoint_.iface().properties().max_piece;
   for (size_t sent = 0; operation.data.remaining() != 0;) {
     if (sent >= Endpoint::kBytesPerTurn) {
@@ -114,7 +127,7 @@ bool Initiator::ask(Operation& operation, FrameType type, Bytes header) {
 void Initiator::pump() {
   while (!unsent_.empty()) {
     Operation& operation = unsent_.front();
-    if (operation.needs_header && !endpoint_.link().send(FrameType::kPut, ucs::bytes_of(operation.range), true)) return;
+    if (operation.needs_header && !send_header(operation)) return;
     operation.needs_header = false;
     if (operation.sends_data() && !send_data(operation)) return;
     if (!operation.needs_answer) {
@@ -161,13 +174,13 @@ Result<MutableBytes> Initiator::answer_room(size_t length) {
   if (unanswered_.empty() || unanswered_.front().data.remaining() < length || unanswered_.front().unpack != nullptr) {
     return fail(Status::kProtocol, "%zu bytes came that no request awaits", length);
   }
-  return unanswered_.front().data.front(length);
+  return unanswered_.front().data.room(length);
 }
 
 void Initiator::on_answer_placed(size_t length) {
   Operation& operation = unanswered_.front();
   ++steps_;
-  operation.data.advance(length);
+  operation.data.fill(length);
   if (operation.data.remaining() == 0) answered(operation);
 }
 
@@ -185,6 +198,10 @@ void Initiator::answered(Operation& operation) {
 
 void Initiator::finish(Operation& operation, Status status) {
   operation.failure.capture(status);
+  if (operation.landing != nullptr) [[unlikely]] {
+    if (!operation.failure && operation.landing->is_busy()) return await_landing(operation);
+    operation.failure.capture(operation.landing->status());
+  }
   conclude(operation);
   finish_flushes();
 }
@@ -203,6 +220,9 @@ void Initiator::conclude(Operation& operation) {
   List<Operation, InIssueOrder>::remove(operation);
   users_ -= operation.is_internal() ? 0 : 1;
   overtakable_ -= operation.can_be_overtaken() ? 1 : 0;
+  landings_ -= operation.awaits_landing ? 1 : 0;
+  operation.landing.reset();  // these two wait until no GPU touches the buffers
+  operation.outflow.reset();
   ++steps_;
 
   if (operation.key != nullptr) operation.key->enquiry = nullptr;
@@ -291,13 +311,16 @@ std::string Initiator::describe() const {
   constexpr std::array kNames{"message", "put", "get", "remote atomic", "flush", "fence", "key look-up", "flush"};
   const Operation& oldest = unfinished_.front();
   const char* wait = "for the peer to answer, which takes its progress";
-  if (oldest.native) {
+  if (oldest.awaits_landing) {
+    wait = "for a GPU to copy its data";
+  } else if (oldest.native) {
     wait = "for the transport to move its data";
   } else if (!unsent_.empty() && &unsent_.front() == &oldest) {
-    wait = "for room to send";
+    wait = oldest.outflow != nullptr ? "for a GPU, or for room to send" : "for room to send";
   }
   return ucs::format("%zu operations are under way; the oldest, a %s with %zu bytes to go, waits %s",
-                     unfinished_.count(), kNames[size_t(oldest.kind)], oldest.data.remaining(), wait);
+                     unfinished_.count(), kNames[size_t(oldest.kind)],
+                     oldest.outflow != nullptr ? oldest.outflow->remaining() : oldest.data.remaining(), wait);
 }
 
 }  // namespace weft::uct

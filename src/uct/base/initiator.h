@@ -16,11 +16,18 @@ class Initiator {
   Result<OperationPtr> create(Operation::Kind kind, weft_completion_t* completion);
 
   // Each of these starts an operation whose endpoint has admitted it, and returns what its caller should.
-  Status stream(OperationPtr operation, FrameType type, Bytes header);   // sends the header, then the data
+  Status stream(OperationPtr operation);                                 // sends a header for its range, then the data
   Status request(OperationPtr operation, FrameType type, Bytes header);  // sends the header, and awaits the answer
   Status transfer(OperationPtr& operation, Iov iov, RemoteKey& key, uint64_t address);  // takes it if it starts
   Status enquire(RemoteKey& key);
   void on_transferred(Operation& operation, Status status);
+
+  // Lets the operation's data in GPU memory be written to.
+  Status prepare_landing(Operation& operation);
+  // For a link that has a peer's GPU memory mapped: a transfer that the initiator finishes by itself.
+  Status copy_on_gpu(Operation& operation, const std::shared_ptr<std::byte>& remote);
+  // Starts and finishes an operation whose result is at hand.
+  Status land(OperationPtr operation, Bytes result);
 
   // An operation that the layer above sees through, and ends with finish. A graceful close waits for it. A flush does
   // so only if it has no completion, as it may take the peer's program any time.
@@ -39,7 +46,7 @@ class Initiator {
   Result<MutableBytes> answer_room(size_t length);
   void on_answer_placed(size_t length);
 
-  void finish(Operation& operation, Status status);
+  void finish(Operation& operation, Status status);  // once its data has reached its GPU, if it has one
   void fail_all(const ucs::Failure& failure);
 
   Status take_unreported() { return std::exchange(unreported_, {}).raise(); }
@@ -48,6 +55,7 @@ class Initiator {
   [[nodiscard]] bool has_operations() const { return alive_ != 0; }  // finished ones count until their callbacks end
   [[nodiscard]] bool is_waiting() const { return !unfinished_.empty(); }
   [[nodiscard]] bool is_waiting_for_user() const { return users_ != 0; }
+  [[nodiscard]] bool is_landing() const { return landings_ != 0; }
   [[nodiscard]] uint32_t steps() const { return steps_; }  // changes whenever anything moves
   [[nodiscard]] std::string describe() const;
 
@@ -56,8 +64,11 @@ class Initiator {
 
   Operation& adopt(OperationPtr operation);
   void enqueue(Operation& operation);
+  Status stage(OperationPtr operation);
+  void await_landing(Operation& operation);
   Result<Operation*> start_flush(Operation::Kind kind, weft_completion_t* completion);
   Status drain();
+  bool send_header(const Operation& operation);
   bool send_data(Operation& operation);
   bool ask(Operation& operation, FrameType type, Bytes header);
   void answered(Operation& operation);
@@ -72,6 +83,7 @@ class Initiator {
   uint32_t users_ = 0;        // of the unfinished, those that the user started
   uint32_t overtakable_ = 0;  // of the unfinished, those that a frame could overtake
   uint32_t asked_ = 0;        // the length of unanswered_
+  uint32_t landings_ = 0;     // of the unfinished, those that wait only for a GPU
   uint32_t steps_ = 0;
   bool must_drain_ = false;
   bool fence_flush_started_ = false;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "uct/base/frames.h"
+#include "uct/base/gpu/owners.h"
 #include "uct/base/pieces.h"
 
 namespace weft::uct {
@@ -40,22 +41,27 @@ struct Operation : ListNode<InIssueOrder>, ListNode<InStage> {
   // Whether a frame sent later could take effect first: a target reads for a get only when it has room to answer.
   [[nodiscard]] bool can_be_overtaken() const { return native || kind == Kind::kGet; }
 
+  void on_landed();
+
   Endpoint& endpoint;
   Kind kind;
   bool native = false;
-  bool needs_header = false;  // still
-  bool needs_answer = false;  // still
+  bool needs_header = false;    // still
+  bool needs_answer = false;    // still
+  bool awaits_landing = false;  // and nothing else
   weft_completion_t* completion;
   FlushGroup* group = nullptr;
   RemoteKey* key = nullptr;  // of an enquiry, unless it was released meanwhile
 
-  RangeHeader range{};   // of a native transfer, in case it must be emulated after all
+  RangeHeader range{};   // for a header that is sent later; a message has its id for the key
   weft_atomic_t atomic;  // of a native one
 
   weft_unpack_t unpack = nullptr;
   void* unpack_arg = nullptr;
   ucs::Failure failure;
   Pieces data;
+  LandingPtr landing;  // for data in GPU memory: if that is written, or copied directly
+  OutflowPtr outflow;  // if it is read and staged
 };
 
 struct RetireOperation {

@@ -38,6 +38,12 @@ Result<uint64_t> Region::apply(std::byte* word, const weft_atomic_t& atomic) con
   return apply_atomic(word, atomic.op, atomic.width, atomic.operand, atomic.compare);
 }
 
+void Region::finish_gpu_work() const {
+  if (gpu() == nullptr) return;
+  const std::lock_guard lock(gpu_mutex_);
+  if (has_had_gpu_work_) gpu()->wait_for_streams();
+}
+
 const MemoryDomain::Registration* Region::registration(TransportCode code) const {
   const auto found = std::ranges::find(registrations_, code, &DomainRegistration::code);
   return found != registrations_.end() ? found->registration.get() : nullptr;

@@ -5,6 +5,7 @@
 
 #include "ucs/sys/random.h"
 #include "ucs/sys/text.h"
+#include "uct/base/context.h"
 
 namespace weft::uct {
 namespace {
@@ -14,13 +15,17 @@ struct PrivatePages final : MemoryDomain::Allocation {
   ucs::Mapping mapping;
 };
 
-Status check_range(const void* data, size_t length, uint32_t flags) {
+Result<MemoryInfo> examine(const Gpus& gpus, const void* data, size_t length, const weft_memory_params_t& params) {
   if (length > UINTPTR_MAX - reinterpret_cast<uintptr_t>(data)) {
     return fail(Status::kInvalid, "cannot register %zu bytes at %p: they pass the end of the address space", length,
                 data);
   }
-  if ((flags & WEFT_MEMORY_UNPINNED) != 0 || (length <= PTRDIFF_MAX && ucs::is_mapped(data, length)))
-    return Status::kOk;
+  const MemoryInfo memory = WEFT_TRY(gpus.locate(data, length, MemoryType(params.type)));
+  if (memory.gpu != nullptr && params.atomics_device != nullptr) {
+    return fail(Status::kUnsupported, "%s cannot have an atomics_device: its GPU does them", to_string(memory.type));
+  }
+  if (memory.gpu != nullptr || (params.flags & WEFT_MEMORY_UNPINNED) != 0) return memory;
+  if (length <= PTRDIFF_MAX && ucs::is_mapped(data, length)) return memory;
   return fail(Status::kInvalid,
               "cannot register %zu bytes at %p: they are not all mapped. A range with holes needs "
               "WEFT_MEMORY_UNPINNED",
@@ -28,10 +33,11 @@ Status check_range(const void* data, size_t length, uint32_t flags) {
 }
 
 // Looking at every page would cost as much as pinning them. The first tells of a constant or a read-only mapping.
-Result<uint16_t> grant_access(const void* data, size_t length, const weft_memory_params_t& params) {
+Result<uint16_t> grant_access(const void* data, size_t length, const weft_memory_params_t& params, bool is_on_host) {
   constexpr uint32_t kWriting = WEFT_ACCESS_LOCAL_WRITE | WEFT_ACCESS_REMOTE_WRITE | WEFT_ACCESS_REMOTE_ATOMIC;
   const uint32_t access = (params.access == 0 ? uint32_t{WEFT_ACCESS_ALL} : params.access) | WEFT_ACCESS_LOCAL_READ;
-  const bool is_checked = (access & kWriting) != 0 && length != 0 && (params.flags & WEFT_MEMORY_UNPINNED) == 0;
+  const bool is_checked =
+      is_on_host && (access & kWriting) != 0 && length != 0 && (params.flags & WEFT_MEMORY_UNPINNED) == 0;
   if (!is_checked || ucs::is_accessible(data, 1, true)) return uint16_t(access);
   if (params.access == 0) return uint16_t(access & ~kWriting);
   return fail(Status::kInvalid, "cannot register %zu bytes at %p for writing: they are read-only", length, data);
@@ -41,16 +47,16 @@ Result<uint16_t> grant_access(const void* data, size_t length, const weft_memory
 
 Result<Region*> RegionTable::add(Context& context, void* data, size_t length, const weft_memory_params_t& params,
                                  std::string_view sole_device) {
-  WEFT_TRY(check_range(data, length, params.flags));
-  const uint16_t access = WEFT_TRY(grant_access(data, length, params));
+  const MemoryInfo memory = WEFT_TRY(examine(context.gpus(), data, length, params));
+  const uint16_t access = WEFT_TRY(grant_access(data, length, params, memory.gpu == nullptr));
   const auto address = reinterpret_cast<uintptr_t>(data);
   const Range range{.key = params.key,
                     .origin = (params.flags & WEFT_MEMORY_ZERO_BASED) != 0 ? 0 : address,
                     .length = length,
                     .access = access,
-                    .flags = uint16_t(params.flags),
+                    .flags = uint16_t(params.flags | unsigned(memory.type) << Range::kTypeShift),
                     .misalignment = uint32_t(address % 8)};
-  auto region = std::make_shared<Region>(context, static_cast<std::byte*>(data), range);
+  auto region = std::make_shared<Region>(context, static_cast<std::byte*>(data), range, memory);
   region->sole_device_ = sole_device;
   for (MemoryDomain* domain : domains_) {
     auto registration = domain->register_region(*region, params);
@@ -83,7 +89,10 @@ Result<uint64_t> RegionTable::fresh_key() {
 Result<Region*> RegionTable::allocate(Context& context, size_t length, const weft_memory_params_t& params) {
   if (length > PTRDIFF_MAX)
     return fail(Status::kNoMemory, "cannot allocate %zu bytes: no machine has that much", length);
-  auto allocation = WEFT_TRY(allocate_pages(ucs::align_up(std::max<size_t>(length, 1), ucs::page_size())));
+  const auto type = MemoryType(params.type);
+  auto allocation =
+      WEFT_TRY(is_on_gpu(type) ? context.gpus().allocate(type, params.gpu, length)
+                               : allocate_pages(ucs::align_up(std::max<size_t>(length, 1), ucs::page_size())));
   Region* region = WEFT_TRY(add(context, allocation->data, length, params));
   region->allocation_ = std::move(allocation);
   return region;
@@ -114,6 +123,7 @@ void RegionTable::release(Region& region) {
       while (reader.pinned_.load() == &region) std::this_thread::yield();
     }
   }
+  region.finish_gpu_work();
   region.registrations_.clear();
   region.allocation_.reset();
 }

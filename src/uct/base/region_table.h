@@ -64,6 +64,7 @@ class RegionReader : public ListNode<> {
       if (slot_ != nullptr) slot_->store(nullptr, std::memory_order_release);  // pairs with RegionTable::release
     }
     const Region* operator->() const { return region_; }
+    const Region& operator*() const { return *region_; }
 
    private:
     friend class RegionReader;

@@ -27,6 +27,7 @@ struct NativeAccess {
   const std::atomic<uint64_t>* life = nullptr;
   uint64_t alive = 0;
   uint32_t operations = 0;                             // WEFT_OP_ bits
+  uint32_t gpu_operations = 0;                         // the same, for local buffers in GPU memory
   std::array<uint64_t, 2> words{};                     // for the link's own use
   std::array<std::shared_ptr<const void>, 2> keeps{};  // whatever the pointers above need
 };

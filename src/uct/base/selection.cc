@@ -84,6 +84,10 @@ bool Selection::insists_on(std::string_view transport) const {
   return !transports_.list.denies && transport_objection(transport).empty();
 }
 
+bool Selection::denies(std::string_view transport) const {
+  return transports_.list.denies && !transport_objection(transport).empty();
+}
+
 std::vector<std::string> Selection::missing_devices(std::span<const DeviceInfo> found) const {
   std::vector<std::string> missing;
   if (devices_.list.denies) return missing;

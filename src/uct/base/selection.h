@@ -18,6 +18,7 @@ struct DeviceInfo {
   const char* carrier = nullptr;
   bool network = false;  // subject to WEFT_NET_DEVICES
   std::string detail = {};
+  bool reaches_peers = true;
 };
 
 // Whether a name as a user gives it, in lower case, stands for a device. Without a port, it stands for all its ports.
@@ -34,6 +35,9 @@ class Selection {
 
   // Whether WEFT_TLS asks for it by name. Trouble with it is then an error, and not a reason to go another way.
   [[nodiscard]] bool insists_on(std::string_view transport) const;
+
+  // Whether WEFT_TLS leaves it out by name.
+  [[nodiscard]] bool denies(std::string_view transport) const;
 
   // One warning for all that was asked for by name and is missing; an error if nothing that was asked for is left.
   Status review(std::span<const DeviceInfo> found, const ucs::Log& log) const;

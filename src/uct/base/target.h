@@ -5,10 +5,13 @@
 #include <string>
 
 #include "uct/base/frames.h"
+#include "uct/base/gpu/owners.h"
 #include "uct/base/message_store.h"
 #include "uct/base/region_table.h"
 
 namespace weft::uct {
+
+class GpuTarget;
 
 // What is owed for one request. A get's data is read only when there is room to send it, so this is all that a flood
 // of gets costs its target.
@@ -22,22 +25,31 @@ struct Answer {
 
 struct QueuedAnswer : Answer, ListNode<> {
   explicit QueuedAnswer(const Answer& answer) : Answer(answer) {}
+
+  OutflowPtr outflow;  // for GPU memory, once its turn is near
 };
 
 class Target : public ListNode<Target> {  // in its MessageStore's list while it withholds credit
  public:
-  explicit Target(Endpoint& endpoint) : endpoint_(endpoint) {}
+  explicit Target(Endpoint& endpoint);
+  ~Target();
 
   // An error means that the peer must be refused.
   Status serve(FrameType type, Bytes frame);
 
-  // Lets a transport receive a request's data in place: where the next bytes go, then how many went there.
+  // Lets a transport receive a request's data in place: where some of the next bytes go, then how many went there.
   struct Room {
-    std::byte* data;
+    MutableBytes bytes;
     std::optional<RegionReader::Pin> pin;
   };
   Result<Room> request_room(size_t length);
   Status on_request_placed(size_t length);
+
+  // The old value of an atomic.
+  Status answer_with(uint64_t value, uint32_t width) { return answer({Answer::Kind::kValue, {0, 0, width}, value}); }
+
+  // Null until the peer has written to GPU memory.
+  [[nodiscard]] GpuTarget* gpu_target() const { return gpu_target_.get(); }
 
   // After each message, with what all of them have cost so far.
   [[nodiscard]] bool should_grant(uint64_t total_cost) const { return total_cost >= grant_at_; }
@@ -63,6 +75,10 @@ class Target : public ListNode<Target> {  // in its MessageStore's list while it
   Status answer(Answer answer);
   Status send(Answer& answer);
   Status send_long_memory(RangeHeader& range);
+  Status send_queued(QueuedAnswer& answer);
+  Status open_outflow(QueuedAnswer& answer);
+  Status read_ahead();
+  Result<GpuTarget*> need_gpu_target();
   void update_gate();
 
   Endpoint& endpoint_;
@@ -75,6 +91,7 @@ class Target : public ListNode<Target> {  // in its MessageStore's list while it
 
   List<QueuedAnswer> answers_;
   uint32_t answer_count_ = 0;
+  std::unique_ptr<GpuTarget> gpu_target_;
 };
 
 }  // namespace weft::uct

@@ -149,6 +149,13 @@ class Interface : public weft_interface {
   // With `insists`, the caller has named this interface, and no other will be tried.
   virtual Result<Link*> connect(const Address& peer, bool insists) = 0;
 
+  // How data gets to and from GPU memory. Any thread may ask.
+  struct GpuPath {
+    bool may_be_direct;
+    const char* description;
+  };
+  [[nodiscard]] virtual GpuPath gpu_path() const { return {false, "staged through host memory"}; }
+
   // Passes the frames that have arrived to Endpoint::receive, and returns how many things happened.
   virtual unsigned poll() { return 0; }
 
@@ -229,12 +236,13 @@ class Driver {
 
 struct Transport {
   const char* name;
-  // Tells Context::add_device what it finds, also for any later transport that shares its driver. Null for a path, and
-  // for a transport that this build lacks.
+  // Tells Context::add_device what it finds, also for any later transport that shares its driver. Null for a path that
+  // its carrier reports, and for a transport that this build lacks. It may give a null driver.
   Result<std::unique_ptr<Driver>> (*open)(Context& context) = nullptr;
   std::span<const ucs::Setting* const> settings = {};
-  const char* carrier = nullptr;  // for a path of another transport, whose driver then reports on it
+  const char* carrier = nullptr;  // for a path of another transport
   bool always_on = false;
+  bool finds_gpus = false;  // it is on unless it is denied by name, as a GPU's buffer would crash any other
 };
 
 // Another name for some transports, or for none. A final * matches any ending.

@@ -9,6 +9,7 @@
 #include "ucs/sys/random.h"
 #include "ucs/sys/text.h"
 #include "uct/base/endpoint.h"
+#include "uct/base/gpu/stager.h"
 #include "uct/base/settings.h"
 
 namespace weft::uct {
@@ -66,6 +67,7 @@ Status Worker::open() {
   while (identity_.id == 0) identity_ = WEFT_TRY(ucs::random_value<Identity>());
   WEFT_TRY(sleepers_.open());
   WEFT_TRY(event_loop_.open());
+  if (context_.gpus().has_driver()) stager_ = std::make_unique<Stager>(*this);
   WEFT_TRY(open_interfaces());
   std::array<std::byte, WEFT_ADDRESS_MAX> address;
   address_length_ = WEFT_TRY(pack_address(address));
@@ -136,7 +138,7 @@ unsigned Worker::progress_in_full() {
     lock_.unlock_idle();
   } else {
     progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
-    if (!std::exchange(puts_off_polling_, false) || ++polls_put_off_ > kMostPollsPutOff) {
+    if (!holds_input_ && (!std::exchange(puts_off_polling_, false) || ++polls_put_off_ > kMostPollsPutOff)) {
       polls_put_off_ = 0;
       for (Interface* const* iface = polled_.data(); *iface != nullptr; ++iface) events += (*iface)->poll();
     }
@@ -158,7 +160,7 @@ unsigned Worker::finish_progress(unsigned events) {
   sleepers_.after_progress(events);
 
   if (!ucs::kDebugBuild && thread_mode_ != ucs::ThreadMode::kMulti && polled_[0] != nullptr && polled_[1] == nullptr &&
-      due_.empty() && arbiter_.empty() && before_leaving_.empty() && !sleepers_.any()) {
+      due_.empty() && arbiter_.empty() && before_leaving_.empty() && !sleepers_.any() && !holds_input_) {
     only_work_ = polled_[0];
   }
   if (events == 0) {
@@ -181,7 +183,8 @@ bool Worker::arm_interfaces() {
   before_leaving_.dispatch();
   const auto is_idle = [&] { return due_.empty() && !arbiter_.has_untried(); };
   const auto arm = [](Interface* iface) { return iface == nullptr || iface->arm(); };
-  return is_idle() && std::ranges::all_of(polled_, arm) && is_idle();  // arming can find a transfer over
+  if (!is_idle() || (has_gpus() && !stager_->arm())) return false;
+  return std::ranges::all_of(polled_, arm) && is_idle();  // arming can find a transfer over
 }
 
 void Worker::signal() {
@@ -306,6 +309,7 @@ void Worker::report_traffic() const {
 void Worker::tick() {
   ticker_.start(std::clamp(limits_.stall_warning / 2, kShortestTickPeriod, kTickPeriod));
   for (const std::unique_ptr<Interface>& iface : interfaces_) iface->tick();
+  if (has_gpus()) stager_->tick();
   const Time time = ucs::now();
   for (Endpoint& endpoint : in_traffic_) endpoint.watch_for_stall(time);
   layer_->tick(time);
@@ -319,7 +323,7 @@ std::string Worker::describe() {
   if (!due_.empty()) text += "  callbacks are due: they wait for the program to call progress\n";
   for (const std::unique_ptr<Interface>& iface : interfaces_) text += "  interface " + iface->name() + "\n";
   for (const Endpoint& endpoint : endpoints_) text += "  " + endpoint.describe() + "\n";
-  return text + layer_->describe();
+  return text + (has_gpus() ? stager_->describe() : "") + layer_->describe();
 }
 
 }  // namespace weft::uct

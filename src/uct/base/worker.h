@@ -105,6 +105,13 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   // links alone, so that their senders feel back-pressure. Something must be scheduled too.
   void put_off_polling() { puts_off_polling_ = true; }
 
+  // For the stager, while data that has arrived waits for a GPU: no link is read.
+  void hold_input(bool holds) {
+    holds_input_ = holds;
+    only_work_ = nullptr;
+  }
+  [[nodiscard]] bool holds_input() const { return holds_input_; }
+
   // For endpoints.
   void await_handshake(Time deadline);  // releases the lock meanwhile
   void complete(OperationPtr operation);
@@ -133,6 +140,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::BiasedLock& lock() { return lock_; }
   Sleepers& sleepers() { return sleepers_; }
   Layer& layer() { return *layer_; }
+  [[nodiscard]] bool has_gpus() const { return stager_ != nullptr; }  // or at least their driver
+  Stager& stager() { return *stager_; }
   RegionReader& regions() { return regions_; }
   MessageStore& messages() { return messages_; }
   ucs::ObjectPool<Operation>& operation_pool() { return operation_pool_; }
@@ -169,6 +178,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   void* on_error_arg_;
   bool closing_ = false;
   bool puts_off_polling_ = false;
+  bool holds_input_ = false;
   unsigned polls_put_off_ = 0;
   ucs::ThreadModeCheck mode_check_;
 
@@ -189,6 +199,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::Callback completer_{Action::bind<&Worker::run_completions>(this)};
   ucs::Callback signal_{Action::bind<&Worker::on_signal>(this)};
 
+  std::unique_ptr<Stager> stager_;
   std::unique_ptr<Layer> layer_;
   Interfaces interfaces_;
   std::vector<std::string> unopened_;

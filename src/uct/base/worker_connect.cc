@@ -14,7 +14,9 @@ void add_unused_transports(const Context& context, const Interfaces& interfaces,
     const auto has_it = [&](const auto& iface) {
       return iface->properties().transport == std::string_view(info.transport);
     };
-    if (info.carrier != nullptr || info.unusable.empty() || std::ranges::any_of(interfaces, has_it)) continue;
+    if (info.carrier != nullptr || !info.reaches_peers || info.unusable.empty() ||
+        std::ranges::any_of(interfaces, has_it))
+      continue;
     reasons.push_back(info.transport + (info.device.empty() ? "" : "/" + info.device) + ": " + info.unusable);
   }
 }

@@ -45,9 +45,20 @@ class SelfLink final : public Link, public ListNode<> {
   Status attach(RemoteKey& key) override {
     const std::shared_ptr<const Region> region = worker_.context().regions().find(key.range.key);
     if (region == nullptr || region->may_have_holes() || region->range() != key.range) return Status::kOk;
-    key.native = {.mapped = region->data(), .life = &region->life(), .alive = Region::kAlive, .keeps = {region}};
-    key.native.operations = region->data() != nullptr ? kAllOperations : 0;
+    key.native = {.life = &region->life(), .alive = Region::kAlive, .keeps = {region}};
+    if (region->gpu() != nullptr) {
+      key.native.gpu_operations = kZcopyOperations;
+    } else if (region->data() != nullptr) {
+      key.native.mapped = region->data();
+      key.native.operations = kAllOperations;
+    }
     return Status::kOk;
+  }
+
+  Status transfer(Operation& operation, Iov /*iov*/, RemoteKey& key, uint64_t address) override {
+    if (!operation.data.is_all_on_gpu()) return Status::kUnsupported;
+    const auto region = std::static_pointer_cast<const Region>(key.native.keeps[0]);
+    return endpoint_->initiator().copy_on_gpu(operation, {region, region->at(address)});
   }
 
   [[nodiscard]] bool is_full() const override { return full_; }
@@ -61,6 +72,7 @@ class SelfLink final : public Link, public ListNode<> {
   void deliver_queued() {
     // Only what was there at the start, as handlers may keep sending.
     for (const uint64_t end = other_->express_.writer.position(); endpoint_ != nullptr && reader_.position() < end;) {
+      if (worker_.holds_input()) return worker_.schedule(drain_);
       const ucs::RingReader::Record record = reader_.peek();
       endpoint_->receive(FrameType(record.tag - kTagBase), reader_.payload(record));
       if (!reader_.pop(record)) continue;
@@ -102,6 +114,10 @@ class SelfInterface final : public Interface {
   }
 
   void add_paths(PathList& /*paths*/) const override {}  // the worker's id says it all
+
+  [[nodiscard]] GpuPath gpu_path() const override {
+    return {true, "copied directly between GPU buffers, and otherwise staged through host memory"};
+  }
 
   Result<Link*> connect(const Address& peer, bool /*insists*/) override {
     if (!worker().identity().is_shown_by(peer)) return fail(Status::kUnreachable, "the peer is another worker");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ucs/sys/random.h"
+#include "uct/base/context.h"
 #include "uct/base/region.h"
 #include "uct/shm/shm.h"
 
@@ -39,9 +40,12 @@ class Domain::StampedRegion final : public Registration {
     domain_.revoke(part.region);
   }
 
-  void write_key_part(ByteWriter& writer) const override { writer.write(part); }
+  void write_key_part(ByteWriter& writer) const override {
+    share ? writer.write(GpuKeyPart{part.region, part.address, *share}) : writer.write(part);
+  }
 
   KeyPart part{};
+  std::optional<GpuShare> share;
 
  private:
   Domain& domain_;
@@ -104,6 +108,7 @@ Result<std::unique_ptr<MemoryDomain::Allocation>> Domain::allocate(size_t length
 Result<std::unique_ptr<MemoryDomain::Registration>> Domain::register_region(const Region& region,
                                                                             const weft_memory_params_t& /*params*/) {
   auto stamped = std::make_unique<StampedRegion>(*this);
+  if (region.gpu() != nullptr) stamped->share = region.context().gpus().share(region.memory());
   const std::lock_guard lock(mutex_);
   Result<Stamp> stamp = issue_stamp();
   if (!stamp.ok()) return Status::kUnsupported;

@@ -48,6 +48,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   unsigned poll() override;
   bool arm() override;
   void tick() override;
+  [[nodiscard]] GpuPath gpu_path() const override;
 
   // ---- For its links.
 

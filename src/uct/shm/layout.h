@@ -12,7 +12,7 @@
 #include <cstdint>
 
 #include "ucs/datastruct/ring.h"
-#include "uct/base/transport.h"
+#include "uct/base/gpu/gpus.h"
 
 namespace weft::uct::shm {
 
@@ -101,6 +101,13 @@ struct KeyPart {
   uint64_t address;  // in the owner's process
   Stamp segment;     // of the allocation that holds the range; zeros for private memory
   uint64_t segment_offset;
+};
+
+// Takes its place for GPU memory.
+struct GpuKeyPart {
+  Stamp region;
+  uint64_t address;
+  GpuShare share;
 };
 
 }  // namespace weft::uct::shm

@@ -2,6 +2,7 @@
 //   link.cc         sending and receiving frames
 //   link_control.cc opening and closing
 //   link_memory.cc  mapping the peer's memory, and cross-memory attach
+//   link_gpu.cc     the same for GPU memory: the path cuda_ipc
 #pragma once
 
 #include <memory>
@@ -111,6 +112,10 @@ class ShmLink final : public Link,
   void on_silence();
   Status check_process() const;
   void settle();
+
+  Status attach_gpu(RemoteKey& key);
+  Status transfer_on_gpu(Operation& operation, RemoteKey& key, uint64_t address);
+  [[nodiscard]] bool is_within_process() const;
 
   void ask_for_segment(const Stamp& segment);
   [[nodiscard]] bool allows_cma() const;

@@ -7,6 +7,7 @@
 namespace weft::uct::shm {
 
 Status ShmLink::attach(RemoteKey& key) {
+  if (is_on_gpu(key.range.type())) return attach_gpu(key);
   ByteReader reader(key.parts.first(kCode).value_or(Bytes{}));
   const auto part = reader.read<KeyPart>();
   if (!reader.ok() || part.region.value == 0 || end_) return Status::kOk;
@@ -58,6 +59,7 @@ bool ShmLink::allows_cma() const {
 }
 
 Status ShmLink::transfer(Operation& operation, Iov /*iov*/, RemoteKey& key, uint64_t address) {
+  if (operation.data.gpu() != nullptr) return transfer_on_gpu(operation, key, address);
   if (!allows_cma()) {
     key.native.operations &= ~kZcopyOperations;
     return Status::kUnsupported;

@@ -25,7 +25,7 @@ unsigned Connection::receive() {
   read_was_full_ = true;
   for (size_t total = 0; socket_ && read_was_full_ && total < Endpoint::kBytesPerTurn / 4;) {
     Channel* channel = data_frame_.length != 0 ? find_channel(data_frame_.channel ^ 1) : nullptr;
-    if (channel != nullptr && !channel->endpoint_->is_deaf() && data_frame_.length >= kShortestInPlace) {
+    if (channel != nullptr && channel->endpoint_->takes_data_in_place() && data_frame_.length >= kShortestInPlace) {
       const auto read = ucs::Method<size_t(MutableBytes)>::bind<&Connection::read_some>(this);
       const size_t length = channel->endpoint_->receive_in_place(FrameType(data_frame_.type), data_frame_.length, read);
       data_frame_.length -= length;

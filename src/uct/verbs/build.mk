@@ -20,6 +20,8 @@ weft_verbs_la_SOURCES = \
   %D%/common/queue_pair.h \
   %D%/common/receive_queue.cc \
   %D%/common/receive_queue.h \
+  %D%/common/registrar.cc \
+  %D%/common/registrar.h \
   %D%/common/send_queue.cc \
   %D%/common/send_queue.h \
   %D%/common/settings.h \

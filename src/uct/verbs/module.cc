@@ -62,7 +62,7 @@ Status VerbsDriver::find_devices() {
 }
 
 void VerbsDriver::add_device(ibv_device& found) {
-  Result<std::unique_ptr<Device>> opened = Device::open(found, events_, context_.log());
+  Result<std::unique_ptr<Device>> opened = Device::open(found, events_, context_);
   if (!opened.ok()) {
     report(ibv_get_device_name(&found), nullptr);
     return;

@@ -52,11 +52,11 @@ void check_posted_atomics(const Remote& remote) {
 
 void check_fetching_atomics(Side& side, const Remote& remote) {
   check_every_atomic(remote, [&](const weft_atomic_t& atomic, std::size_t at, View before) {
-    Bytes result = pattern(16, 2);
-    Bytes expected = result;
+    Bytes expected = pattern(16, 2);
+    const Storage result(side.path().local, expected);
     overwrite(expected, before);
-    side.complete([&](auto* done) { return remote.try_fetch(atomic, result.data(), at, done); });
-    expect_bytes(result, expected);
+    side.complete([&](auto* done) { return remote.try_fetch(atomic, result.bytes().data(), at, done); });
+    expect_bytes(result.bytes(), expected);
   });
 }
 

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <thread>
 
+#include "support/storage.h"
+
 namespace weft::test {
 namespace {
 
@@ -57,6 +59,8 @@ void expect_words(std::string_view text, Words words, Where where) {
 }
 
 void expect_bytes(View actual, View expected, Where where) {
+  if (!actual.empty() && is_in_gpu_memory(actual.data())) return expect_bytes(contents_of(actual), expected, where);
+  if (!expected.empty() && is_in_gpu_memory(expected.data())) return expect_bytes(actual, contents_of(expected), where);
   using std::to_string;
   if (actual.size() != expected.size()) {
     fail("expected " + to_string(expected.size()) + " bytes, but got " + to_string(actual.size()), where);
@@ -92,7 +96,17 @@ Bytes pattern(std::size_t length, std::uint64_t seed) {
 
 void overwrite(Buffer destination, View source) {
   if (source.size() > destination.size()) fail("the bytes do not fit");
+  if (source.empty()) return;
+  if (is_in_gpu_memory(destination.data()) || is_in_gpu_memory(source.data())) {
+    return copy_with_gpu(destination.data(), source.data(), source.size());
+  }
   std::copy(source.begin(), source.end(), destination.begin());
+}
+
+Bytes contents_of(View bytes) {
+  Bytes copy(bytes.size());
+  overwrite(copy, bytes);
+  return copy;
 }
 
 bool built_with(std::string_view text) { return std::string_view(weft_build_info()).find(text) != text.npos; }

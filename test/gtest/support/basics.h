@@ -74,7 +74,9 @@ void expect_system(bool worked, Where where = {});
 
 // Bytes that differ with the seed and with their position.
 Bytes pattern(std::size_t length, std::uint64_t seed);
+// These two, like expect_bytes, also take GPU memory.
 void overwrite(Buffer destination, View source);
+Bytes contents_of(View bytes);
 
 template <class Value>
 View bytes_of(const Value& value) {

@@ -32,6 +32,18 @@ std::vector<int> paths_named(Words names) {
   return indices;
 }
 
+std::vector<int> paths_where(bool (*holds)(const Path&)) {
+  std::vector<int> indices = paths_sharing_at_most(Sharing::kWorker);
+  std::erase_if(indices, [&](int index) { return !holds(all_paths()[index]); });
+  return indices;
+}
+
+bool has_gpu(const Path& path) { return path.has_gpu(); }
+
+bool is_between_gpus(const Path& path) {
+  return path.local == kDevice && path.remote == kDevice && path.sharing == Sharing::kNothing;
+}
+
 std::string path_name(const testing::TestParamInfo<int>& index) { return all_paths().at(index.param).name; }
 
 constexpr Path kSharedMemory = {"shm", "shm", "WEFT_TLS=sm", Backing::kAllocated, kEveryOperation};
@@ -50,6 +62,14 @@ INSTANTIATE_TEST_SUITE_P(, Ofi, testing::ValuesIn(paths_named({"ofi_tcp", "ofi_s
 INSTANTIATE_TEST_SUITE_P(, Verbs, testing::ValuesIn(paths_named({"rc", "ud"})), path_name);
 INSTANTIATE_TEST_SUITE_P(, Rc, testing::ValuesIn(paths_named({"rc"})), path_name);
 INSTANTIATE_TEST_SUITE_P(, Ud, testing::ValuesIn(paths_named({"ud"})), path_name);
+INSTANTIATE_TEST_SUITE_P(, EveryGpuPath, testing::ValuesIn(paths_where(has_gpu)), path_name);
+INSTANTIATE_TEST_SUITE_P(, EveryPathBetweenGpus, testing::ValuesIn(paths_where(is_between_gpus)), path_name);
+INSTANTIATE_TEST_SUITE_P(, CudaIpc, testing::ValuesIn(paths_named({"shm_gpu_gpu"})), path_name);
+INSTANTIATE_TEST_SUITE_P(, DmaBuf, testing::ValuesIn(paths_named({"rc_dma_buf_gpu_gpu"})), path_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EveryGpuPath);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EveryPathBetweenGpus);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CudaIpc);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(DmaBuf);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EveryTransportWithSockets);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Ofi);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Verbs);
@@ -61,6 +81,7 @@ Api::Api() : Scenario(kSharedMemory) {}
 Tcp::Tcp() : Scenario(kLoopback) {}
 
 Scenario::Scenario(const Path& path) : path_(path), sharing_(path.sharing) {
+  path.has_dma_buf ? setenv("TEST_DMA_BUF", "y", 1) : unsetenv("TEST_DMA_BUF");  // for verbs/faults.cc
   std::istringstream settings(path.settings);
   for (std::string setting; settings >> setting;) set(setting);
   // The owner of a card names it so.
@@ -101,6 +122,7 @@ void Scenario::play_here(Body alone) const {
 void Scenario::run_each(int sides, Body body) {
   if (HasFailure()) return;  // A test with many runs would otherwise wait out the same hang in each.
   const Switchboard switchboard(sides);
+  if (path_.has_gpu()) load_gpu_driver();
 
   const auto with_own_worker = [&](weft_context_t* context, int rank) {
     Channel channel(switchboard, rank);

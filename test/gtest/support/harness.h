@@ -83,6 +83,12 @@ class Api : public Scenario {
   Api();
 };
 
+// For promises about GPU memory. These exist only with TEST_MEMORY=gpu: define them with TEST_P.
+class EveryGpuPath : public EveryPath {};
+class EveryPathBetweenGpus : public EveryPath {};  // between processes, with device memory on both sides
+class CudaIpc : public EveryPath {};
+class DmaBuf : public EveryPath {};
+
 // For promises of the tcp transport alone. It uses only loopback.
 class Tcp : public Scenario {
  protected:

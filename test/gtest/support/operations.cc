@@ -19,16 +19,15 @@ std::size_t pack_view(void* view, void* destination, std::size_t length) {
 }
 
 void unpack_into(void* buffer, const void* data, std::size_t length) {
-  if (length > 0) std::memcpy(buffer, data, length);
+  if (length > 0)
+    overwrite({static_cast<std::uint8_t*>(buffer), length}, {static_cast<const std::uint8_t*>(data), length});
 }
 
 weft_iov_t piece_of(View data) { return {const_cast<std::uint8_t*>(data.data()), data.size(), nullptr}; }
 
 Buffer bytes_in(const weft_iov_t& piece) { return {static_cast<std::uint8_t*>(piece.buffer), piece.length}; }
 
-void spoil(Bytes& bytes) {
-  if (!bytes.empty()) explicit_bzero(bytes.data(), bytes.size());
-}
+void spoil(Buffer bytes) { overwrite(bytes, Bytes(bytes.size())); }
 
 }  // namespace
 
@@ -67,7 +66,10 @@ void scatter(const std::vector<weft_iov_t>& iov, View data) {
 
 Bytes gather(const std::vector<weft_iov_t>& iov) {
   Bytes data;
-  for (const weft_iov_t& piece : iov) data.insert(data.end(), bytes_in(piece).begin(), bytes_in(piece).end());
+  for (const weft_iov_t& piece : iov) {
+    data.resize(data.size() + piece.length);
+    overwrite(Buffer(data).last(piece.length), bytes_in(piece));
+  }
   return data;
 }
 
@@ -106,6 +108,8 @@ Request::Request(Action initial_action) : weft_pending_t{}, action(std::move(ini
   };
 }
 
+unsigned Link::buffer_flag() const { return side_->path().has_gpu() ? WEFT_ANY_BUFFER : 0; }
+
 std::size_t Link::longest_message(Layout layout) const {
   const weft_endpoint_attr_t attr = query(weft_endpoint_query, endpoint_);
   const std::size_t by_layout[] = {attr.max_short, attr.max_bcopy, attr.max_am_zcopy};
@@ -135,16 +139,16 @@ std::vector<std::size_t> Link::lengths_up_to(std::size_t longest) const {
 
 weft_status_t Link::try_send(Layout layout, View data, unsigned id, unsigned flags,
                              weft_completion_t* completion) const {
-  if (layout == kShort) return weft_am_short(endpoint_, id, data.data(), data.size(), flags);
+  if (layout == kShort) return weft_am_short(endpoint_, id, data.data(), data.size(), flags | buffer_flag());
   if (layout == kBcopy) return weft_am_bcopy(endpoint_, id, pack_view, &data, data.size(), flags);
   const weft_iov_t piece = piece_of(data);
   return weft_am_zcopy(endpoint_, id, &piece, 1, flags, completion);
 }
 
 void Link::send(Layout layout, View data, unsigned id, unsigned flags, Where where) const {
-  Bytes copy(data.begin(), data.end());
-  side_->complete([&](weft_completion_t* done) { return try_send(layout, copy, id, flags, done); }, where);
-  spoil(copy);
+  const Storage copy(side_->path().local, data);
+  side_->complete([&](weft_completion_t* done) { return try_send(layout, copy.bytes(), id, flags, done); }, where);
+  spoil(copy.bytes());
 }
 
 void Link::send_number(std::uint64_t number, unsigned id, Where where) const {
@@ -206,7 +210,8 @@ Remote Link::from_key(std::uint64_t key, std::uint64_t base, Where where) const 
 
 weft_status_t Remote::try_put(Layout layout, View data, std::uint64_t offset, unsigned flags,
                               weft_completion_t* completion) const {
-  if (layout == kShort) return weft_put_short(endpoint_, data.data(), data.size(), base + offset, rkey, flags);
+  if (layout == kShort)
+    return weft_put_short(endpoint_, data.data(), data.size(), base + offset, rkey, flags | buffer_flag());
   if (layout == kBcopy) return weft_put_bcopy(endpoint_, pack_view, &data, data.size(), base + offset, rkey, flags);
   const weft_iov_t piece = piece_of(data);
   return weft_put_zcopy(endpoint_, &piece, 1, base + offset, rkey, flags, completion);
@@ -214,7 +219,8 @@ weft_status_t Remote::try_put(Layout layout, View data, std::uint64_t offset, un
 
 weft_status_t Remote::try_get(Layout layout, Buffer buffer, std::uint64_t offset, weft_completion_t* completion) const {
   const std::uint64_t address = base + offset;
-  if (layout == kShort) return weft_get_short(endpoint_, buffer.data(), buffer.size(), address, rkey, 0, completion);
+  if (layout == kShort)
+    return weft_get_short(endpoint_, buffer.data(), buffer.size(), address, rkey, buffer_flag(), completion);
   if (layout == kBcopy) {
     return weft_get_bcopy(endpoint_, unpack_into, buffer.data(), buffer.size(), address, rkey, 0, completion);
   }
@@ -228,24 +234,23 @@ weft_status_t Remote::try_post(const weft_atomic_t& atomic, std::uint64_t offset
 
 weft_status_t Remote::try_fetch(const weft_atomic_t& atomic, void* result, std::uint64_t offset,
                                 weft_completion_t* completion) const {
-  return weft_atomic_fetch(endpoint_, &atomic, result, base + offset, rkey, 0, completion);
+  return weft_atomic_fetch(endpoint_, &atomic, result, base + offset, rkey, buffer_flag(), completion);
 }
 
 void Remote::put(Layout layout, View data, std::uint64_t offset, unsigned flags, Where where) const {
-  Bytes copy(data.begin(), data.end());
-  side_->complete([&](weft_completion_t* done) { return try_put(layout, copy, offset, flags, done); }, where);
-  spoil(copy);
+  const Storage copy(side_->path().local, data);
+  side_->complete([&](weft_completion_t* done) { return try_put(layout, copy.bytes(), offset, flags, done); }, where);
+  spoil(copy.bytes());
 }
 
 Bytes Remote::get(Layout layout, std::size_t length, std::uint64_t offset, Where where) const {
   constexpr std::size_t kMargin = 64;
   constexpr std::uint8_t kUntouched = 0xee;
-  Bytes bytes(length + kMargin, kUntouched);
-  const Buffer wanted = Buffer(bytes).first(length);
+  const Storage buffer(side_->path().local, Bytes(length + kMargin, kUntouched));
+  const Buffer wanted = buffer.bytes().first(length);
   side_->complete([&](weft_completion_t* done) { return try_get(layout, wanted, offset, done); }, where);
-  expect_bytes(View(bytes).last(kMargin), Bytes(kMargin, kUntouched), where);
-  bytes.resize(length);
-  return bytes;
+  expect_bytes(buffer.bytes().last(kMargin), Bytes(kMargin, kUntouched), where);
+  return contents_of(wanted);
 }
 
 void Remote::post(const weft_atomic_t& atomic, std::uint64_t offset, Where where) const {
@@ -253,11 +258,10 @@ void Remote::post(const weft_atomic_t& atomic, std::uint64_t offset, Where where
 }
 
 std::uint64_t Remote::fetch(const weft_atomic_t& atomic, std::uint64_t offset, Where where) const {
-  std::uint32_t narrow = 0;
-  std::uint64_t wide = 0;
-  void* result = atomic.width == 4 ? static_cast<void*>(&narrow) : &wide;
-  side_->complete([&](weft_completion_t* done) { return try_fetch(atomic, result, offset, done); }, where);
-  return atomic.width == 4 ? narrow : wide;
+  const Storage result(side_->path().local, atomic.width);
+  side_->complete([&](weft_completion_t* done) { return try_fetch(atomic, result.bytes().data(), offset, done); },
+                  where);
+  return atomic.width == 4 ? value_in<std::uint32_t>(result.bytes()) : value_in<std::uint64_t>(result.bytes());
 }
 
 weft_status_t Remote::try_access(std::uint32_t operation, std::uint64_t& word, std::uint64_t offset,

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <functional>
 
-#include "support/basics.h"
+#include "support/storage.h"
 
 namespace weft::test {
 
@@ -73,7 +73,8 @@ struct Request : weft_pending_t {
   Action action;
 };
 
-// An endpoint. The try_ forms make one call to Weft. The others retry, wait for completion, and expect success.
+// An endpoint. The try_ forms make one call to Weft. The others retry, wait for completion, and expect success,
+// with the data in the path's local type of memory.
 class Link {
  public:
   Link(Side& side, weft_endpoint_t* endpoint) : side_(&side), endpoint_(endpoint) {}
@@ -106,6 +107,9 @@ class Link {
   [[nodiscard]] Remote from_key(std::uint64_t key, std::uint64_t base, Where where = {}) const;
 
  protected:
+  // What makes Weft look at a buffer where the path has them in GPU memory.
+  [[nodiscard]] unsigned buffer_flag() const;
+
   Side* side_;
   weft_endpoint_t* endpoint_;
 };
@@ -145,6 +149,7 @@ struct Region {
   void release();
 
   [[nodiscard]] std::uint64_t address() const { return reinterpret_cast<std::uintptr_t>(bytes.data()); }
+  [[nodiscard]] std::uint64_t first_word() const { return value_in<std::uint64_t>(bytes); }  // also in GPU memory
   [[nodiscard]] std::atomic_ref<std::uint64_t> word(std::size_t index = 0) const {
     return std::atomic_ref(reinterpret_cast<std::uint64_t*>(bytes.data())[index]);
   }

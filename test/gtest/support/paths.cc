@@ -1,13 +1,16 @@
 // The list of paths. A new transport joins the suite with a line here.
 #include "support/paths.h"
 
-#include <weft/weft.h>
-
+#include <algorithm>
 #include <cstdlib>
+#include <deque>
+
+#include "support/storage.h"
 
 namespace weft::test {
+namespace {
 
-const std::vector<Path>& all_paths() {
+const std::vector<Path>& host_paths() {
   constexpr Backing kAllocated = Backing::kAllocated;
   constexpr Backing kRegistered = Backing::kRegistered;
   constexpr std::uint32_t kZcopy = WEFT_OP_PUT_ZCOPY | WEFT_OP_GET_ZCOPY;
@@ -43,6 +46,57 @@ const std::vector<Path>& all_paths() {
   const char* wanted = std::getenv("TEST_PATHS");
   if (wanted == nullptr) return paths;
   return std::string_view(wanted) == "verbs" ? verbs_paths : ofi_paths;
+}
+
+// `name` is what the path is called in a pairing.
+Path paired(std::string_view host_path, const std::string& name, weft_memory_type_t local, weft_memory_type_t remote,
+            const std::string& more_settings = "") {
+  static std::deque<std::string> texts;
+  constexpr const char* kTypes[] = {"", "_host", "_gpu", "_managed"};
+  Path path = *std::ranges::find(host_paths(), host_path, &Path::name);
+  path.name = texts.emplace_back(name + kTypes[local] + kTypes[remote]).c_str();
+  path.settings = texts.emplace_back(std::string(path.settings) + " " + more_settings).c_str();
+  path.local = local;
+  path.remote = remote;
+  path.has_dma_buf = name == "rc_dma_buf";
+  const bool is_between_gpus = local != kHost && remote != kHost;
+  path.is_direct = path.has_dma_buf || (is_between_gpus && (name == "self" || (name == "shm" && remote == kDevice)));
+  if (remote != kHost && !path.has_dma_buf) path.native = 0;
+  return path;
+}
+
+std::vector<Path> gpu_paths() {
+  const std::string two_buffers = "WEFT_GPU_STAGING_BUFFERS=2 WEFT_GPU_STAGING_SIZE=64k";
+  std::vector<Path> paths;
+  const auto add = [&](const char* host_path, const char* name, const char* settings = "") {
+    for (const auto& [local, remote] : {std::pair(kDevice, kDevice), {kDevice, kHost}, {kHost, kDevice}}) {
+      paths.push_back(paired(host_path, name, local, remote, settings));
+    }
+  };
+  if (host_paths()[0].is("self")) {
+    add("self", "self");
+    paths.push_back(paired("self_emulated", "self_two_deep", kDevice, kDevice, two_buffers));
+    add("shm_mapped", "shm", "WEFT_TLS=sm,cuda");
+    paths.push_back(paired("shm_cma", "shm", kManaged, kManaged, "WEFT_TLS=sm,cuda"));
+    paths.push_back(paired("shm_two_deep", "shm_two_deep", kDevice, kDevice, two_buffers));
+    add("tcp", "tcp", "WEFT_NET_DEVICES=lo");
+    paths.push_back(paired("tcp_two_deep", "tcp_two_deep", kDevice, kDevice, "WEFT_NET_DEVICES=lo " + two_buffers));
+  } else if (host_paths()[0].is("rc")) {
+    add("rc", "rc");
+    add("rc", "rc_dma_buf");
+    paths.push_back(paired("ud", "ud", kDevice, kDevice));
+  } else {
+    add("ofi_tcp", "ofi_tcp");
+    paths.push_back(paired("ofi_strict_two_deep", "ofi_strict_two_deep", kDevice, kDevice, two_buffers));
+  }
+  return paths;
+}
+
+}  // namespace
+
+const std::vector<Path>& all_paths() {
+  static const std::vector<Path> paths = std::getenv("TEST_MEMORY") != nullptr ? gpu_paths() : host_paths();
+  return paths;
 }
 
 }  // namespace weft::test

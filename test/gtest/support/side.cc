@@ -16,6 +16,7 @@ struct Side::Belongings {
   std::map<unsigned, std::deque<Bytes>> inboxes;
   std::list<std::uint64_t> reply_counts;
   std::list<Pages> pages;
+  std::list<Storage> storage;
   std::list<Region> regions;
 };
 
@@ -29,7 +30,13 @@ void call_handler(void* handler, const weft_message_t* message) {
 }  // namespace
 
 weft_memory_params_t params_for(RegionOptions options) {
-  return {sizeof(weft_memory_params_t), options.access, options.flags, options.key, options.atomics_device};
+  return {sizeof(weft_memory_params_t),
+          options.access,
+          options.flags,
+          options.key,
+          options.atomics_device,
+          WEFT_MEMORY_TYPE_UNKNOWN,
+          0};
 }
 
 Bytes address_of(weft_worker_t* worker) {
@@ -147,8 +154,13 @@ Link Side::hold_reply(unsigned id, Where where) {
 }
 
 Region& Side::make_region(std::size_t length, RegionOptions options) {
-  if (path_.backing == Backing::kRegistered) return enrol(belongings_->pages.emplace_back(length).bytes(), options);
-  const weft_memory_params_t params = params_for(options);
+  if (path_.backing == Backing::kRegistered) {
+    if (path_.remote != kHost) return enrol(belongings_->storage.emplace_back(path_.remote, length).bytes(), options);
+    return enrol(belongings_->pages.emplace_back(length).bytes(), options);
+  }
+  weft_memory_params_t params = params_for(options);
+  params.type = path_.remote;
+  if (path_.remote != kHost) free_on_gpu(allocate_on_gpu(path_.remote, 1));  // so that the tests know of the GPU too
   weft_memory_t* memory = nullptr;
   expect_ok(weft_memory_allocate(context(), length, &params, &memory));
   return belongings_->regions.emplace_back(memory);

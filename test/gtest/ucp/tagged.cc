@@ -1,8 +1,6 @@
 // Tagged sends and receives that check themselves.
 #include "tagged.h"
 
-#include <algorithm>
-
 namespace weft::test {
 namespace {
 
@@ -11,25 +9,25 @@ constexpr std::uint8_t kUntouched = 0xa5;
 
 }  // namespace
 
-Scattered::Scattered(std::size_t length, std::size_t pieces) {
+Scattered::Scattered(weft_memory_type_t type, std::size_t length, std::size_t pieces) {
   Bytes whole(length);
   for (const weft_iov_t& piece : cut(whole, pieces)) {
-    Bytes& block = blocks_.emplace_back(piece.length + 2 * kGuard, kUntouched);
+    const Buffer block = blocks_.emplace_back(type, Bytes(piece.length + 2 * kGuard, kUntouched)).bytes();
     iov.push_back({&block[kGuard], piece.length, nullptr});
   }
 }
 
 void Scattered::check_guards(Where where) const {
   const Bytes guard(kGuard, kUntouched);
-  for (const Bytes& block : blocks_) {
-    expect_bytes(View(block).first(kGuard), guard, where);
-    expect_bytes(View(block).last(kGuard), guard, where);
+  for (const Storage& block : blocks_) {
+    expect_bytes(block.bytes().first(kGuard), guard, where);
+    expect_bytes(block.bytes().last(kGuard), guard, where);
   }
 }
 
 Send::Send(Side& side, weft_endpoint_t* endpoint, const weft_envelope_t& envelope, std::size_t length, Options options,
            Where where)
-    : side_(side), data_(length, options.pieces), tracker_(where) {
+    : side_(side), data_(side.path().local, length, options.pieces), tracker_(where) {
   scatter(data_.iov, pattern(length, options.seed.value_or(envelope.tag)));
   tracker_.on_call = [this] { spoil(); };
   const auto send = [&] {
@@ -49,17 +47,25 @@ weft_status_t Send::outcome(Where where) const {
 }
 
 void Send::spoil() {
-  for (const weft_iov_t& piece : data_.iov) std::fill_n(static_cast<std::uint8_t*>(piece.buffer), piece.length, 0xee);
+  for (const weft_iov_t& piece : data_.iov) scatter({piece}, Bytes(piece.length, 0xee));
 }
 
 Receive::Receive(Side& side, const weft_tag_filter_t& filter, std::size_t capacity, std::size_t pieces, Where where)
-    : weft_receive_t{finish, nullptr}, side_(side), where_(where), capacity_(capacity), buffer_(capacity, pieces) {
+    : weft_receive_t{finish, nullptr},
+      side_(side),
+      where_(where),
+      capacity_(capacity),
+      buffer_(side.path().remote, capacity, pieces) {
   expect_status(weft_tag_receive(side.worker(), &filter, buffer_.iov.data(), buffer_.iov.size(), 0, this),
                 WEFT_IN_PROGRESS, where);
 }
 
 Receive::Receive(Side& side, weft_claim_t* claim, std::size_t capacity, std::size_t pieces, Where where)
-    : weft_receive_t{finish, nullptr}, side_(side), where_(where), capacity_(capacity), buffer_(capacity, pieces) {
+    : weft_receive_t{finish, nullptr},
+      side_(side),
+      where_(where),
+      capacity_(capacity),
+      buffer_(side.path().remote, capacity, pieces) {
   expect_status(weft_tag_receive_claimed(side.worker(), claim, buffer_.iov.data(), buffer_.iov.size(), 0, this),
                 WEFT_IN_PROGRESS, where);
 }

@@ -27,13 +27,13 @@ constexpr weft_tag_filter_t kAnything = {0, 0, nullptr, 0};
 // Pieces that lie apart, each between bytes that must not change.
 class Scattered {
  public:
-  Scattered(std::size_t length, std::size_t pieces);
+  Scattered(weft_memory_type_t type, std::size_t length, std::size_t pieces);
   void check_guards(Where where) const;
 
   std::vector<weft_iov_t> iov;
 
  private:
-  std::vector<Bytes> blocks_;
+  std::vector<Storage> blocks_;
 };
 
 // Its data is pattern(length, seed), and is spoilt as soon as Weft says that the buffer is free.

@@ -8,6 +8,7 @@ test_gtest_unit_SOURCES = \
   test/gtest/packet/stream_test.cc \
   test/gtest/support/basics.cc \
   test/gtest/support/confinement.cc \
+  test/gtest/support/no_gpu.cc \
   test/gtest/ucs/async_test.cc \
   test/gtest/ucs/cache_support.h \
   test/gtest/ucs/cache_test.cc \

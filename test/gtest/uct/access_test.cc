@@ -140,11 +140,11 @@ TEST_P(EveryPath, EachRightAloneAllowsItsAccesses) {
       [](Side& target) {
         for (const std::uint32_t access : kAccesses) {
           const Region& region = target.make_region(8, {.access = right_for(access)});
-          region.word() = 1;
+          overwrite(region.bytes, bytes_of(std::uint64_t{1}));
           target.offer(region.memory);
           const auto initiators_word = target.hear<std::uint64_t>();
           EXPECT_EQ(initiators_word, right_for(access) == WEFT_ACCESS_REMOTE_WRITE ? 2U : 1U);
-          EXPECT_EQ(region.word().load(), right_for(access) == WEFT_ACCESS_REMOTE_READ ? 1U : 2U);
+          EXPECT_EQ(region.first_word(), right_for(access) == WEFT_ACCESS_REMOTE_READ ? 1U : 2U);
         }
       });
 }

@@ -246,7 +246,7 @@ TEST_F(Api, AStructWithAnImpossibleSizeIsRefused) {
       const weft_context_params_t for_context = {size, nullptr};
       const weft_worker_params_t for_worker = {size, WEFT_THREAD_SINGLE, nullptr, nullptr};
       const weft_endpoint_params_t for_endpoint = {size, nullptr, nullptr, 0};
-      const weft_memory_params_t for_memory = {size, 0, 0, 0, nullptr};
+      const weft_memory_params_t for_memory = {size, 0, 0, 0, nullptr, WEFT_MEMORY_TYPE_UNKNOWN, 0};
       weft_context_t* context = nullptr;
       weft_worker_t* worker = nullptr;
       weft_endpoint_t* endpoint = nullptr;

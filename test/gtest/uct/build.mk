@@ -26,6 +26,8 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/seed.h \
   test/gtest/support/side.cc \
   test/gtest/support/side.h \
+  test/gtest/support/storage.cc \
+  test/gtest/support/storage.h \
   test/gtest/support/usage.cc \
   test/gtest/support/usage.h \
   test/gtest/support/waiting.cc \
@@ -60,6 +62,20 @@ test_gtest_conformance_SOURCES = \
   test/gtest/uct/thread_test.cc \
   test/gtest/uct/worker_test.cc \
   test/gtest/uct/wrapper_test.cc
+
+if HAVE_CUDA
+test_gtest_conformance_CPPFLAGS += $(CUDA_CPPFLAGS) -I$(srcdir)/test
+test_gtest_conformance_SOURCES += \
+  test/gtest/gpu/driver.cc \
+  test/gtest/gpu/driver.h \
+  test/gtest/gpu/failure_test.cc \
+  test/gtest/gpu/memory_test.cc \
+  test/gtest/gpu/sharing_test.cc \
+  test/gtest/gpu/staging_test.cc
+test/gtest/gpu/%.$(OBJEXT): CXXFLAGS += -Og -g1
+else
+test_gtest_conformance_SOURCES += test/gtest/support/no_gpu.cc
+endif
 
 if HAVE_VERBS
 test_gtest_conformance_CPPFLAGS += $(VERBS_CFLAGS)

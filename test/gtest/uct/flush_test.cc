@@ -53,7 +53,7 @@ TEST_P(EveryPath, AFlushCompletesOnlyWhenPutsAndAtomicsAreInTheTargetsMemory) {
           for (const Layout layout : kLayouts) {
             dawdle_until(target, (*flushed)[layout]);
             expect_bytes(region.bytes.subspan(8, length_for(layout)), pattern(length_for(layout), layout));
-            EXPECT_EQ(region.word().load(), layout + 1U);
+            EXPECT_EQ(region.first_word(), layout + 1U);
             target.barrier(kAway);
           }
         });

@@ -188,7 +188,7 @@ TEST_F(Api, AChosenKeyThatIsInUseIsRefused) {
     expect_error(weft_memory_allocate(side.context(), 8, &params, &second), WEFT_ERR_EXISTS, {"key"});
     expect_error(weft_memory_register(side.context(), first.bytes.data(), 8, &params, &second), WEFT_ERR_EXISTS);
     EXPECT_EQ(side.connect().from_key(77, first.address()).fetch(kAddOne), 0U);
-    EXPECT_EQ(first.word().load(), 1U);
+    EXPECT_EQ(first.first_word(), 1U);
   });
 }
 

@@ -232,7 +232,7 @@ TEST_P(EveryPathBetweenProcesses, CompletedPutsAndAtomicsArriveThoughTheInitiato
         overwrite(Buffer(expected).subspan(kKiB), pattern(kMiB, 1));
         overwrite(Buffer(expected).subspan(128), pattern(128, 2));
         overwrite(Buffer(expected).subspan(64), pattern(64, 3));
-        target.until([&] { return std::equal(expected.begin(), expected.end(), region.bytes.begin()); });
+        target.until([&] { return contents_of(region.bytes) == expected; });
         target.barrier();
       });
 }

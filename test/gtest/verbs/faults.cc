@@ -2,9 +2,11 @@
 #include "verbs/faults.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <utility>
 
 #undef ibv_query_port
@@ -126,6 +128,18 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, std::size_t length, std:
   ibv_mr* region = real<decltype(ibv_reg_mr_iova2)>(__func__, "IBVERBS_1.8")(domain, address, length, iova, rights);
   if (region != nullptr) ++faults().registered;
   return region;
+}
+
+// Soft-RoCE takes no dma-buf. With TEST_DMA_BUF, it takes those of test/cuda's stand-in.
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, std::uint64_t offset, std::size_t length, std::uint64_t iova, int fd,
+                          int rights) {
+  if (std::getenv("TEST_DMA_BUF") == nullptr) {
+    return real<decltype(ibv_reg_dmabuf_mr)>(__func__, "IBVERBS_1.12")(domain, offset, length, iova, fd, rights);
+  }
+  std::byte* bytes = nullptr;
+  if (pread(fd, static_cast<void*>(&bytes), sizeof bytes, 0) < 0) return nullptr;
+  if ((offset ^ iova) % getpagesize() != 0) return refuse<ibv_mr>(EINVAL);
+  return ibv_reg_mr_iova2(domain, bytes + offset, length, iova, rights);
 }
 
 int ibv_dereg_mr(ibv_mr* region) {

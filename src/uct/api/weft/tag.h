@@ -28,12 +28,12 @@ typedef struct weft_envelope {
 } weft_envelope_t;
 
 /* Sends the pieces as one message. After WEFT_OK, or the completion, they are free again: a long message completes only
- * once a receive has matched it. It takes WEFT_MORE, WEFT_REMOTE_COMPLETE and WEFT_MATCH_COMPLETE. A flush or a fence
+ * once a receive has matched it. It takes every WEFT_ operation flag. A flush or a fence
  * waits for a send that is in progress only if that has no completion. */
 WEFT_API weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const weft_iov_t* iov,
                                      size_t iov_count, unsigned flags, weft_completion_t* completion);
 
-/* Sends at most max_tag_short bytes, and never returns WEFT_IN_PROGRESS. It takes WEFT_MORE. */
+/* Sends at most max_tag_short bytes, and never returns WEFT_IN_PROGRESS. It takes WEFT_MORE and the _BUFFER flags. */
 WEFT_API weft_status_t weft_tag_send_short(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const void* data,
                                            size_t length, unsigned flags);
 
@@ -64,7 +64,8 @@ struct weft_receive {
   void* reserved;
 };
 
-/* Posts a receive into the pieces. It meets no back-pressure, and returns WEFT_IN_PROGRESS or an error. No flag yet. */
+/* Posts a receive into the pieces. It meets no back-pressure, and returns WEFT_IN_PROGRESS or an error. It takes the
+ * _BUFFER flags. */
 WEFT_API weft_status_t weft_tag_receive(weft_worker_t* worker, const weft_tag_filter_t* filter, const weft_iov_t* iov,
                                         size_t iov_count, unsigned flags, weft_receive_t* receive);
 

@@ -1,4 +1,5 @@
-/* Weft's public API: active messages, put, get and atomics between processes; and tagged messages, in tag.h. C99.
+/* Weft's public API: active messages, put, get and atomics between processes. Tagged messages are in tag.h, and GPU
+ * memory in gpu.h. C99.
  *
  * A first message takes a context, a worker, a handler, the peer's address and a connect: see examples/hello.c.
  *
@@ -57,7 +58,7 @@ typedef enum weft_status {
   WEFT_ERR_SYSTEM = -6,       /* The operating system or a device refused. */
   WEFT_ERR_UNSUPPORTED = -7,  /* Not possible on this path, or in this build. */
   WEFT_ERR_VERSION = -8,      /* An address, key or peer of a format that this library does not know. */
-  WEFT_ERR_NO_DEVICE = -9,    /* The settings leave no usable transport. */
+  WEFT_ERR_NO_DEVICE = -9,    /* The settings leave no usable transport, or there is no GPU. */
   WEFT_ERR_UNREACHABLE = -10, /* No interface reaches the peer. */
   WEFT_ERR_ACCESS = -11,      /* A key that is unknown or released, a range outside it, or a right that it lacks. */
   WEFT_ERR_PEER_CLOSED = -12, /* The peer closed its worker or its endpoint. */
@@ -319,6 +320,7 @@ typedef struct weft_endpoint_attr {
   size_t max_bcopy;
   size_t max_am_zcopy;
   size_t max_tag_short;
+  const char* gpu_path; /* In words: whether GPU memory is moved directly, or staged and why. Lasts as the worker. */
 } weft_endpoint_attr_t;
 
 WEFT_API weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_t* attr);
@@ -361,7 +363,11 @@ enum weft_operation_flags {
   /* For zcopy messages and puts, and tagged sends: complete only when the target has the data, as a flush would. */
   WEFT_REMOTE_COMPLETE = 1 << 1,
   /* For tagged sends: complete only when a receive has the data, as MPI_Ssend does. */
-  WEFT_MATCH_COMPLETE = 1 << 2
+  WEFT_MATCH_COMPLETE = 1 << 2,
+  /* For any call with local buffers: they are host memory, so spare the look-up. A debug build checks. */
+  WEFT_HOST_BUFFER = 1 << 3,
+  /* For the short layout and an atomic's result, which otherwise count as host memory: look the buffer up. */
+  WEFT_ANY_BUFFER = 1 << 4
 };
 
 typedef struct weft_iov {
@@ -431,9 +437,18 @@ enum weft_memory_flags {
    * hole fails with WEFT_ERR_ACCESS. */
   WEFT_MEMORY_UNPINNED = 1 << 2,
   /* Take a device's registration from the cache, and leave it there, which makes registering a buffer again cheap. The
-   * device then guards only whole pages, and may let peers reach them after the release. */
+   * device then guards only whole pages, or a GPU's whole allocation, and may let peers reach them after the release.
+   */
   WEFT_MEMORY_CACHED = 1 << 3
 };
+
+/* Later versions may add types, for other makes of GPU. */
+typedef enum weft_memory_type {
+  WEFT_MEMORY_TYPE_UNKNOWN = 0,
+  WEFT_MEMORY_TYPE_HOST = 1, /* Also when a GPU's driver has pinned it. */
+  WEFT_MEMORY_TYPE_CUDA = 2,
+  WEFT_MEMORY_TYPE_CUDA_MANAGED = 3
+} weft_memory_type_t;
 
 typedef struct weft_memory_params {
   size_t size;
@@ -444,6 +459,9 @@ typedef struct weft_memory_params {
    * "mlx5_0:1", has that do them all instead, with no help from this process for the peers that it connects. They are
    * then not atomic with the CPU's own, and one of 4 bytes rewrites the 8 around it. The range must be aligned to 8. */
   const char* atomics_device;
+  /* To register: what the memory is, which Weft otherwise finds out. To allocate: what it is to be, by default host. */
+  weft_memory_type_t type;
+  unsigned gpu; /* To allocate GPU memory: on which, as its driver counts them. */
 } weft_memory_params_t;
 
 /* Lets the peers of all the context's workers reach a range, which must stay mapped, with its protection, until it is
@@ -451,7 +469,8 @@ typedef struct weft_memory_params {
 WEFT_API weft_status_t weft_memory_register(weft_context_t* context, void* address, size_t length,
                                             const weft_memory_params_t* params, weft_memory_t** memory);
 
-/* Allocates and registers zeroed, page-aligned memory. Peers on this machine map it, which is the fastest path. */
+/* Allocates and registers zeroed memory, aligned to a page, or on a GPU to 256 bytes. Peers on this machine map it,
+ * which is the fastest path. */
 WEFT_API weft_status_t weft_memory_allocate(weft_context_t* context, size_t length, const weft_memory_params_t* params,
                                             weft_memory_t** memory);
 
@@ -465,6 +484,8 @@ typedef struct weft_memory_attr {
   size_t length;
   uint32_t access;
   uint64_t key; /* For weft_rkey_from_key. */
+  weft_memory_type_t type;
+  unsigned gpu; /* Zero for host memory. */
 } weft_memory_attr_t;
 
 WEFT_API weft_status_t weft_memory_query(weft_memory_t* memory, weft_memory_attr_t* attr);
@@ -514,6 +535,8 @@ typedef struct weft_rkey_attr {
   uint32_t native;         /* WEFT_OP_ bits of the operations that are native. */
   uint32_t needs_progress; /* WEFT_OP_ bits of those that take effect only when the target calls progress. */
   void* pointer;           /* The first byte, if mapped here; valid while key and registration last. */
+  weft_memory_type_t type;
+  uint32_t gpu_native; /* As `native`, for local buffers in GPU memory. The others need the target's progress. */
 } weft_rkey_attr_t;
 
 WEFT_API weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr);
@@ -594,7 +617,8 @@ WEFT_API weft_status_t weft_worker_fence(weft_worker_t* worker, unsigned flags);
 }
 #endif
 
-/* Last, as it builds on all of the above. */
+/* Last, as they build on all of the above. */
+#include <weft/gpu.h>
 #include <weft/tag.h>
 
 #endif

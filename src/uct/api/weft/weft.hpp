@@ -1,4 +1,4 @@
-// Weft for C++17 and later: owning handles and lambdas over weft.h and tag.h, which state the rules.
+// Weft for C++17 and later: owning handles and lambdas over weft.h, tag.h and gpu.h, which state the rules.
 //
 // Set-up throws weft::Error. Operations return their status, as back-pressure is no exception.
 #pragma once
@@ -182,6 +182,15 @@ class Context : public detail::Handle<weft_context_t, weft_context_destroy> {
   [[nodiscard]] std::vector<weft_setting_attr_t> settings() const { return list(weft_context_query_setting); }
   [[nodiscard]] std::vector<weft_device_attr_t> devices() const { return list(weft_context_query_device); }
 
+  // It starts their driver. If there is no GPU, it throws with the reason.
+  [[nodiscard]] std::vector<weft_gpu_attr_t> gpus() const { return list(weft_context_query_gpu); }
+  [[nodiscard]] weft_memory_type_t type_of(const void* address) const {
+    weft_memory_type_t type = WEFT_MEMORY_TYPE_UNKNOWN;
+    check(weft_memory_detect(get(), address, &type, nullptr));
+    return type;
+  }
+  void copy(void* to, const void* from, std::size_t length) const { check(weft_memory_copy(get(), to, from, length)); }
+
  private:
   template <class Attr>
   std::vector<Attr> list(weft_status_t (*function)(weft_context_t*, size_t, Attr*)) const {
@@ -237,6 +246,7 @@ class Worker {
 
   [[nodiscard]] weft_worker_t* get() const noexcept { return state_->worker; }
   [[nodiscard]] weft_worker_attr_t query() const { return detail::query(weft_worker_query, get()); }
+  [[nodiscard]] weft_gpu_counters_t gpu_counters() const { return detail::query(weft_worker_gpu_counters, get()); }
   [[nodiscard]] Bytes address(std::size_t limit = WEFT_ADDRESS_MAX) const {
     return detail::pack(weft_worker_address, get(), limit);
   }
@@ -270,12 +280,12 @@ class Worker {
   [[nodiscard]] weft_status_t fence() const noexcept { return weft_worker_fence(get(), 0); }
 
   [[nodiscard]] weft_status_t tag_receive(const weft_tag_filter_t& filter, const weft_iov_t* iov, std::size_t iov_count,
-                                          weft_receive_t* receive) const noexcept {
-    return weft_tag_receive(get(), &filter, iov, iov_count, 0, receive);
+                                          weft_receive_t* receive, unsigned flags = 0) const noexcept {
+    return weft_tag_receive(get(), &filter, iov, iov_count, flags, receive);
   }
   [[nodiscard]] weft_status_t tag_receive(weft_claim_t* claim, const weft_iov_t* iov, std::size_t iov_count,
-                                          weft_receive_t* receive) const noexcept {
-    return weft_tag_receive_claimed(get(), claim, iov, iov_count, 0, receive);
+                                          weft_receive_t* receive, unsigned flags = 0) const noexcept {
+    return weft_tag_receive_claimed(get(), claim, iov, iov_count, flags, receive);
   }
   [[nodiscard]] weft_status_t tag_cancel(weft_receive_t* receive) const noexcept {
     return weft_tag_cancel(get(), receive);

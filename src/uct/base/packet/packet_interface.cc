@@ -114,6 +114,7 @@ unsigned PacketInterface::poll() {
 unsigned PacketInterface::deliver() {
   unsigned frames = 0;
   deliverer_.cancel();
+  if (worker().holds_input()) return 0;  // until the next poll
   List<PacketLink, WithArrivals> round;
   round.take_all(with_arrivals_);
   while (PacketLink* link = round.pop_front()) {

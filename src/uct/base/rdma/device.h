@@ -3,8 +3,7 @@
 
 #include <string>
 
-#include "ucs/memory/registration_cache.h"
-#include "uct/base/common.h"
+#include "uct/base/gpu/gpu.h"
 
 namespace weft::uct {
 
@@ -30,6 +29,13 @@ class RdmaDevice : public ucs::PinningDevice {
 
   // Tells a peer which entry of a packed key is for the device that it has reached. Zero if keys have none for it.
   [[nodiscard]] uint32_t tag() const { return tag_; }
+
+  // Pins some of a fixed allocation of GPU memory, or with `is_cached` all of it. Only if may_reach_gpus holds.
+  [[nodiscard]] virtual bool may_reach_gpus() const { return false; }
+  virtual Result<std::shared_ptr<const ucs::Pinned>> pin_gpu(const MemoryInfo& /*memory*/, MutableBytes /*bytes*/,
+                                                             uint32_t /*rights*/, bool /*is_cached*/) {
+    return Status::kUnsupported;
+  }
 
  protected:
   explicit RdmaDevice(std::string name) : name_(std::move(name)) {}

@@ -35,6 +35,7 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
   Pins(RdmaDomain& domain, const Region& region)
       : domain_(domain),
         bytes_(region.data(), region.range().length),
+        memory_(region.memory()),
         rights_(region.range().access & ~uint32_t{WEFT_ACCESS_REMOTE_ATOMIC}),
         is_cached_((region.range().flags & WEFT_MEMORY_CACHED) != 0),
         sole_device_(region.sole_device()) {}
@@ -55,7 +56,13 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
 
   Status add(RdmaDevice& device) {
     if (!sole_device_.empty() && !is_device(ucs::to_lower(device.name()), sole_device_)) return Status::kOk;
-    pins_[device.place_] = WEFT_TRY(pin(device));
+    if (memory_.gpu == nullptr) {
+      pins_[device.place_] = WEFT_TRY(pin(device));
+    } else if (memory_.is_fixed && device.may_reach_gpus()) {
+      auto pinned = device.pin_gpu(memory_, bytes_, rights_, is_cached_);
+      if (!pinned.ok()) return domain_.note_refusal(pinned.status());
+      pins_[device.place_].own = std::move(*pinned);
+    }
     return Status::kOk;
   }
 
@@ -105,7 +112,7 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
       return own || cached ? &DeviceMemory::of(own ? *own : *cached) : nullptr;
     }
 
-    std::unique_ptr<ucs::Pinned> own;  // at most one of these two
+    std::shared_ptr<const ucs::Pinned> own;  // at most one of these two
     ucs::RegistrationCache::Handle cached;
   };
 
@@ -118,6 +125,7 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
 
   RdmaDomain& domain_;
   const MutableBytes bytes_;
+  const MemoryInfo memory_;
   const uint32_t rights_;
   const bool is_cached_;
   const std::string_view sole_device_;
@@ -161,7 +169,7 @@ void RdmaDomain::remove_device(RdmaDevice& device) {
 auto RdmaDomain::register_region(const Region& region, const weft_memory_params_t& params)
     -> Result<std::unique_ptr<Registration>> {
   Loopback* loopback = WEFT_TRY(find_loopback(region, params.atomics_device));
-  if (region.may_have_holes() || region.range().length == 0) return Status::kUnsupported;
+  if (region.is_unpinned() || region.range().length == 0) return Status::kUnsupported;
   auto pins = std::make_unique<Pins>(*this, region);
   if (loopback != nullptr) WEFT_TRY(pins->give_atomics_to(*loopback));
 
@@ -192,14 +200,17 @@ Result<Loopback*> RdmaDomain::find_loopback(const Region& region, const char* na
   return found->get();
 }
 
+std::optional<uintptr_t> RdmaDomain::named_key(const RdmaDevice& device, const weft_iov_t& piece,
+                                               uint32_t rights) const {
+  const Registration* named =
+      piece.memory != nullptr ? static_cast<Region*>(piece.memory)->registration(code()) : nullptr;
+  return named != nullptr ? static_cast<const Pins*>(named)->local_key(device, piece, rights) : std::nullopt;
+}
+
 Result<uintptr_t> RdmaDomain::local_key(RdmaDevice& device, const weft_iov_t& piece, bool for_writing,
                                         ucs::RegistrationCache::Handle& handle) {
   const uint32_t rights = for_writing ? WEFT_ACCESS_LOCAL_WRITE : WEFT_ACCESS_LOCAL_READ;
-  const Registration* named =
-      piece.memory != nullptr ? static_cast<Region*>(piece.memory)->registration(code()) : nullptr;
-  if (named != nullptr) {
-    if (const auto key = static_cast<const Pins*>(named)->local_key(device, piece, rights)) return *key;
-  }
+  if (const auto key = named_key(device, piece, rights)) return *key;
   Result<ucs::RegistrationCache::Handle> cached =
       context_.cache().acquire(device, piece.buffer, piece.length, rights | WEFT_ACCESS_LOCAL_READ);
   if (!cached.ok()) return cached.status();
@@ -207,12 +218,27 @@ Result<uintptr_t> RdmaDomain::local_key(RdmaDevice& device, const weft_iov_t& pi
   return DeviceMemory::of(*handle).local_key;
 }
 
+Result<uintptr_t> RdmaDomain::local_gpu_key(RdmaDevice& device, const weft_iov_t& piece, bool for_writing,
+                                            std::shared_ptr<const ucs::Pinned>& keep) {
+  if (const auto key = named_key(device, piece, for_writing ? WEFT_ACCESS_LOCAL_WRITE : WEFT_ACCESS_LOCAL_READ))
+    return *key;
+  Result<MemoryInfo> memory = context_.gpus().locate(piece.buffer, piece.length);
+  if (!memory.ok() || !memory->is_fixed) return Status::kUnsupported;
+  auto pinned = device.pin_gpu(*memory, {}, WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_LOCAL_WRITE, true);
+  if (!pinned.ok()) return note_refusal(pinned.status());
+  keep = std::move(*pinned);
+  return DeviceMemory::of(*keep).local_key;
+}
+
 // ---- Refusals
 
 // Some memory can never be pinned, such as another device's, and emulation is the right way for it. A shortage is an
 // error for whoever has asked for the transport by name.
 Status RdmaDomain::go_without(Status refusal) {
-  if (refusal == Status::kNoMemory && is_insisted_on_) return refusal;
+  return refusal == Status::kNoMemory && is_insisted_on_ ? refusal : note_refusal(refusal);
+}
+
+Status RdmaDomain::note_refusal(Status refusal) {
   const std::lock_guard lock(mutex_);
   first_refusal_.capture(refusal);
   warn_if_due();

@@ -40,6 +40,10 @@ class RdmaDomain final : public MemoryDomain {
   Result<uintptr_t> local_key(RdmaDevice& device, const weft_iov_t& piece, bool for_writing,
                               ucs::RegistrationCache::Handle& handle);
 
+  // The same for GPU memory. The only error is kUnsupported, which has it staged.
+  Result<uintptr_t> local_gpu_key(RdmaDevice& device, const weft_iov_t& piece, bool for_writing,
+                                  std::shared_ptr<const ucs::Pinned>& keep);
+
   // Turns a refused registration into kUnsupported where emulation is to take its place.
   Status go_without(Status refusal);
 
@@ -53,6 +57,9 @@ class RdmaDomain final : public MemoryDomain {
   static constexpr size_t kMostDevices = 16;
 
   Result<Loopback*> find_loopback(const Region& region, const char* name) const;
+  [[nodiscard]] std::optional<uintptr_t> named_key(const RdmaDevice& device, const weft_iov_t& piece,
+                                                   uint32_t rights) const;
+  Status note_refusal(Status refusal);
   void warn_if_due();
 
   Context& context_;

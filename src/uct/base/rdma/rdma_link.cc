@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "uct/base/endpoint.h"
+#include "uct/base/gpu/stager.h"
 #include "uct/base/packet/packet_interface.h"
 
 namespace weft::uct {
@@ -41,6 +42,7 @@ Status RdmaLink::attach(RemoteKey& key) {
   if (const std::optional<DeviceKey> found = DeviceKey::find(*part, peer_device_)) {
     key.native.words = {found->address, found->key};
     key.native.operations = operations_ & (found->does_atomics ? kAllOperations : ~uint32_t{WEFT_OP_ATOMIC});
+    if (commons_.device.may_reach_gpus()) key.native.gpu_operations = operations_ & kZcopyOperations;
   }
   return Status::kOk;
 }
@@ -99,10 +101,12 @@ Status RdmaLink::transfer(Operation& operation, Iov iov, RemoteKey& key, uint64_
   }
   if (!is_open() || !has_room() || unposted_ != nullptr || bytes_under_way_ >= kMostBytesUnderWay) return refuse();
   Transfer& transfer = *WEFT_TRY(commons_.transfers.make(operation, device_address(key, address)));
-  if (const Status status = give_buffers(transfer, iov); failed(status)) {
+  if (const Status status = ucs::without_exceptions([&] { return give_buffers(transfer, iov); }); failed(status)) {
     commons_.transfers.destroy(transfer);
     return status == Status::kNoResource ? refuse() : status;
   }
+  if (operation.data.gpu() != nullptr && transfer.bounce == nullptr) [[unlikely]]
+    iface().worker().stager().counters().direct_bytes += transfer.length;
   transfers_.push_back(transfer);
   bytes_under_way_ += transfer.length;
   unposted_ = &transfer;
@@ -114,7 +118,8 @@ Status RdmaLink::transfer(Operation& operation, Iov iov, RemoteKey& key, uint64_
 // Copying a few kilobytes costs less than looking up their registration, and far less than making one.
 Status RdmaLink::give_buffers(Transfer& transfer, Iov iov) {
   const bool is_registered = iov.size() == 1 && iov[0].memory != nullptr && transfer.length > kLongestSignal;
-  if (is_registered || transfer.length > iface().max_bcopy()) return register_pieces(transfer, iov);
+  const bool is_unreadable = transfer.kind == Kind::kPut && transfer.operation->data.gpu() != nullptr;
+  if (is_registered || is_unreadable || transfer.length > iface().max_bcopy()) return register_pieces(transfer, iov);
   const size_t length = transfer.is_atomic() ? kAtomicRoom : transfer.length;
   transfer.bounce = take_bounce(length);
   if (transfer.bounce == nullptr) return Status::kNoResource;
@@ -127,17 +132,22 @@ Status RdmaLink::register_pieces(Transfer& transfer, Iov iov) {
   const bool for_writing = transfer.kind == Kind::kGet;
   for (const weft_iov_t& piece : iov) {
     if (piece.length == 0) continue;
+    RdmaDomain& domain = commons_.domain;
+    const bool is_on_gpu = transfer.operation->data.is_on_gpu(transfer.pieces);
     Result<uintptr_t> key =
-        commons_.domain.local_key(commons_.device, piece, for_writing, transfer.registrations[transfer.pieces]);
+        is_on_gpu ? domain.local_gpu_key(commons_.device, piece, for_writing, transfer.gpu_registrations.emplace_back())
+                  : domain.local_key(commons_.device, piece, for_writing, transfer.registrations[transfer.pieces]);
     if (key.ok()) {
       transfer.keys[transfer.pieces++] = *key;
+    } else if (is_on_gpu) {
+      return key.status();
     } else if (key.status() == Status::kNoMemory && !transfers_.empty()) {
       return Status::kNoResource;  // those under way will unlock some
     } else if (!ucs::is_accessible(piece.buffer, piece.length, for_writing)) {
       return fail(Status::kInvalid, "the %zu bytes at %p are not all mapped, or are protected", piece.length,
                   piece.buffer);
     } else {
-      return commons_.domain.go_without(key.status());
+      return domain.go_without(key.status());
     }
   }
   return Status::kOk;

@@ -1,6 +1,8 @@
 // A native operation, from its first request until its last has completed.
 #pragma once
 
+#include <vector>
+
 #include "uct/base/operation.h"
 #include "uct/base/packet/packet.h"
 
@@ -34,6 +36,7 @@ struct Transfer : ListNode<> {
   size_t pieces = 0;
   std::array<uintptr_t, WEFT_IOV_MAX> keys;
   std::array<ucs::RegistrationCache::Handle, WEFT_IOV_MAX> registrations;
+  std::vector<std::shared_ptr<const ucs::Pinned>> gpu_registrations;
 
   weft_atomic_t atomic;
   uint64_t old_value = 0;  // until the atomic is done, the transport may keep what it likes here

@@ -1,37 +1,19 @@
-// Opens a device, registers memory with it, and listens to it.
+// Opens a device, and listens to it.
 #include "uct/verbs/common/device.h"
 
 #include "ucs/sys/fork.h"
-
-#include "ucs/sys/text.h"
+#include "uct/base/context.h"
 
 namespace weft::uct::verbs {
-namespace {
 
-struct MemoryRegion final : DeviceMemory {
-  Owned<ibv_mr> region;
-};
+Device::Device(std::string name, ucs::EventLoop& loop, const Context& owner)
+    : RdmaDevice(std::move(name)), log_(owner.log()), events_(loop, Action::bind<&Device::take_events>(this)) {}
 
-// A device lets peers write only where it may write itself.
-unsigned flags_for(uint32_t rights) {
-  unsigned flags = 0;
-  if ((rights & WEFT_ACCESS_LOCAL_WRITE) != 0) flags |= IBV_ACCESS_LOCAL_WRITE;
-  if ((rights & WEFT_ACCESS_REMOTE_READ) != 0) flags |= IBV_ACCESS_REMOTE_READ;
-  if ((rights & WEFT_ACCESS_REMOTE_WRITE) != 0) flags |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-  if ((rights & WEFT_ACCESS_REMOTE_ATOMIC) != 0) flags |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-  return flags;
-}
-
-}  // namespace
-
-Device::Device(std::string name, ucs::EventLoop& loop, const ucs::Log& log)
-    : RdmaDevice(std::move(name)), log_(log), events_(loop, Action::bind<&Device::take_events>(this)) {}
-
-Result<std::unique_ptr<Device>> Device::open(ibv_device& device, ucs::EventLoop& loop, const ucs::Log& log) {
+Result<std::unique_ptr<Device>> Device::open(ibv_device& device, ucs::EventLoop& loop, const Context& owner) {
   if (device.transport_type != IBV_TRANSPORT_IB) {
     return fail(Status::kUnsupported, "it is neither InfiniBand nor RoCE: try the ofi transport");
   }
-  std::unique_ptr<Device> self(new Device(ibv_get_device_name(&device), loop, log));
+  std::unique_ptr<Device> self(new Device(ibv_get_device_name(&device), loop, owner));
   self->context_ = WEFT_TRY(adopt(ibv_open_device(&device), "open a context", self->name()));
   // A child's share in the context would keep the queue pairs of a dead parent answering its peers.
   ucs::close_in_children(self->context_->cmd_fd, true);
@@ -41,6 +23,7 @@ Result<std::unique_ptr<Device>> Device::open(ibv_device& device, ucs::EventLoop&
     return refused(error, "query the limits", self->name());
   }
   self->domain_ = WEFT_TRY(adopt(ibv_alloc_pd(self->context()), "create a protection domain", self->name()));
+  self->registrar_.emplace(*self->domain_, self->name(), owner.settings());
 
   WEFT_TRY(ucs::make_non_blocking(self->context_->async_fd));
   WEFT_TRY(self->events_.start(self->context_->async_fd));
@@ -53,19 +36,6 @@ Device::~Device() {
 
 // Soft-RoCE gives this for its vendor.
 bool Device::is_software() const { return limits_.vendor_id == 0xffffff; }
-
-Result<std::unique_ptr<ucs::Pinned>> Device::pin(std::byte* address, size_t length, uint32_t rights) {
-  auto pinned = std::make_unique<MemoryRegion>();
-  pinned->region.reset(
-      ibv_reg_mr_iova2(domain(), address, length, reinterpret_cast<uintptr_t>(address), flags_for(rights)));
-  if (pinned->region) {
-    pinned->local_key = pinned->region->lkey;
-    pinned->remote_key = pinned->region->rkey;
-    return pinned;
-  }
-  const int error = errno;
-  return refused(error, ("register " + ucs::format_size(length)).c_str(), name());
-}
 
 // Each is acknowledged at once, as destroying the queue that it is about waits for that.
 void Device::take_events() {

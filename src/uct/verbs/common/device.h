@@ -4,20 +4,27 @@
 #include <atomic>
 
 #include "ucs/async/event_loop.h"
-
 #include "ucs/sys/log.h"
 #include "uct/base/rdma/device.h"
-#include "uct/verbs/common/handles.h"
+#include "uct/verbs/common/registrar.h"
 
 namespace weft::uct::verbs {
 
 class Device final : public RdmaDevice {
  public:
   // Its events are served by `loop`.
-  static Result<std::unique_ptr<Device>> open(ibv_device& device, ucs::EventLoop& loop, const ucs::Log& log);
+  static Result<std::unique_ptr<Device>> open(ibv_device& device, ucs::EventLoop& loop, const Context& owner);
   ~Device();
 
-  Result<std::unique_ptr<ucs::Pinned>> pin(std::byte* address, size_t length, uint32_t rights) override;
+  Result<std::unique_ptr<ucs::Pinned>> pin(std::byte* address, size_t length, uint32_t rights) override {
+    return registrar_->pin({address, length}, rights);
+  }
+  [[nodiscard]] bool may_reach_gpus() const override { return registrar_->gpu_path().may_be_direct; }
+  Result<std::shared_ptr<const ucs::Pinned>> pin_gpu(const MemoryInfo& memory, MutableBytes bytes, uint32_t rights,
+                                                     bool is_cached) override {
+    return registrar_->pin_gpu(memory, bytes, rights, is_cached);
+  }
+  [[nodiscard]] Interface::GpuPath gpu_path() const { return registrar_->gpu_path(); }
 
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
   [[nodiscard]] ibv_pd* domain() const { return domain_.get(); }
@@ -32,7 +39,7 @@ class Device final : public RdmaDevice {
   void note_use_of(uint8_t port) { is_used_[port].store(true, std::memory_order_relaxed); }
 
  private:
-  Device(std::string name, ucs::EventLoop& loop, const ucs::Log& log);
+  Device(std::string name, ucs::EventLoop& loop, const Context& owner);
 
   void take_events();
   void take_port_event(ibv_event_type type, uint8_t port);
@@ -40,6 +47,7 @@ class Device final : public RdmaDevice {
   const ucs::Log& log_;
   Owned<ibv_context> context_;
   Owned<ibv_pd> domain_;
+  std::optional<Registrar> registrar_;
   ibv_device_attr limits_{};
 
   std::atomic<bool> has_failed_ = false;

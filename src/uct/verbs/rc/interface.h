@@ -15,6 +15,8 @@ class RcInterface final : public VerbsInterface {
   Status open_engine();
   [[nodiscard]] Engine& engine() const { return *engine_; }
 
+  [[nodiscard]] GpuPath gpu_path() const override { return port().device().gpu_path(); }
+
   void ring() override {
     if (engine_) engine_->chain().ring();
   }
