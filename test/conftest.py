@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--build", type=Path, metavar="DIR", help="a build directory, installed in DIR/stage")
     parser.addoption("--long", action="store_true", help="also run the tests that are marked long")
     parser.addoption("--card", metavar="PORT", help="run test/guest on this RDMA port, and not in the guest")
+    parser.addoption("--gpu", action="store_true", help="use this machine's CUDA driver, and not the stand-in")
 
 
 def pytest_configure(config):
@@ -36,11 +37,13 @@ def build_directory(config):
 
 def pytest_collection_modifyitems(config, items):
     is_sanitized = read_make_variables(build_directory(config))["SANITIZER"] != "no"
+    has_cuda = (build_directory(config) / "weft_cuda.la").exists()
 
     def is_left_out(item):
         lacks_peer = any(peer(mark.args[0]) is None for mark in item.iter_markers("peer"))
         is_too_long = item.get_closest_marker("long") and not config.getoption("--long")
-        return lacks_peer or is_too_long or (is_sanitized and item.get_closest_marker("once"))
+        lacks_cuda = item.get_closest_marker("cuda") and not has_cuda
+        return lacks_peer or lacks_cuda or is_too_long or (is_sanitized and item.get_closest_marker("once"))
 
     config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
     items[:] = [item for item in items if not is_left_out(item)]
@@ -83,6 +86,36 @@ def make_variable(build):
 def sanitizer(make_variable):
     """The build's sanitizer: "no", "address" or "thread"."""
     return make_variable("SANITIZER")
+
+
+@pytest.fixture(scope="session")
+def stand_in(build):
+    """The folder of the stand-in for the CUDA driver."""
+    return build / "test/cuda/.libs"
+
+
+def with_libraries_of(folder):
+    return {"LD_LIBRARY_PATH": ":".join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))}
+
+
+@pytest.fixture(scope="session")
+def false_gpu(stand_in):
+    """The variables that give a program the stand-in."""
+    return with_libraries_of(stand_in)
+
+
+@pytest.fixture(scope="session")
+def gpu(pytestconfig, false_gpu):
+    """Likewise, unless --gpu asks for a real one."""
+    return {} if pytestconfig.getoption("--gpu") else false_gpu
+
+
+@pytest.fixture(scope="session")
+def no_driver(tmp_path_factory):
+    """The variables that hide a machine's own CUDA driver, behind a file that does not load."""
+    folder = tmp_path_factory.mktemp("no-driver")
+    (folder / "libcuda.so.1").touch()
+    return with_libraries_of(folder)
 
 
 @pytest.fixture(scope="session")

@@ -69,8 +69,8 @@ class Launcher:
     def compile(self, name, *options):
         program = self.programs / f"{name}-{self.mpi.name}"
         if not program.exists():
-            flags = ["-std=c99", "-O2", "-g", "-pthread", "-Wall", "-Wextra", "-Werror", *options]
-            subprocess.run([self.mpi.compiler, *flags, "-o", program, HERE / f"programs/{name}.c"], check=True,
+            flags = ["-std=c99", "-O2", "-g", "-pthread", "-Wall", "-Wextra", "-Werror"]
+            subprocess.run([self.mpi.compiler, *flags, "-o", program, HERE / f"programs/{name}.c", *options], check=True,
                            env=os.environ | self.mpi.compiler_variables)
         return program
 

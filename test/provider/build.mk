@@ -15,6 +15,11 @@ test_gtest_provider_SOURCES = \
   %D%/setup_test.cc \
   %D%/wait_test.cc
 
+if HAVE_CUDA
+test_gtest_provider_CPPFLAGS += $(CUDA_CPPFLAGS)
+test_gtest_provider_SOURCES += %D%/hmem_test.cc
+endif
+
 %D%/%.$(OBJEXT): CXXFLAGS += -O0 -g1
 endif
 endif

@@ -61,7 +61,7 @@ TEST(GetInfo, RefusesEachHintThatItCannotMeet) {
   const std::vector<void (*)(fi_info&)> changes = {
       [](fi_info& hints) { hints.ep_attr->type = FI_EP_MSG; },
       [](fi_info& hints) { hints.ep_attr->type = FI_EP_DGRAM; },
-      [](fi_info& hints) { hints.caps = FI_MSG | FI_HMEM; },
+      [](fi_info& hints) { hints.caps = FI_MSG | FI_MULTICAST; },
       [](fi_info& hints) { hints.caps = FI_MSG | FI_FENCE; },
       [](fi_info& hints) { hints.caps = FI_RMA | FI_RMA_EVENT; },
       [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IN; },

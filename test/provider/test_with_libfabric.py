@@ -29,7 +29,7 @@ def test_fi_info_lists_it_once_beside_the_others_and_it_says_nothing(loaded):
     assert "weft" not in result.stderr
 
 
-@pytest.mark.parametrize("hint, reason", [(["-c", "FI_MSG|FI_HMEM"], "caps asks for what is not supported: FI_HMEM"),
+@pytest.mark.parametrize("hint, reason", [(["-c", "FI_MSG|FI_MULTICAST"], "caps asks for what is not supported: FI_MULTICAST"),
                                           (["-t", "FI_EP_MSG"], "ep_attr->type is not FI_EP_RDM")])
 def test_the_log_says_why_a_hint_is_refused(loaded, hint, reason):
     result = run(*loaded, "FI_LOG_LEVEL=info", "FI_LOG_PROV=weft", "sh", "-c", '! "$@"', "sh", "fi_info", "-p", "weft", *hint)

@@ -64,23 +64,21 @@ weft_status_t post_native(Lane& lane, Operation& operation, const Atomic& atomic
   std::memcpy(&native.operand, atomic.operands[0].addr, size);
   if (atomic.family == kCompare) std::memcpy(&native.compare, atomic.compares[0].addr, size);
   lane.order_atomic_through(key);
-  return weft_atomic_fetch(lane.connection, &native, atomic.results[0].addr, atomic.address, key, 0, &operation);
+  return weft_atomic_fetch(lane.connection, &native, atomic.results[0].addr, atomic.address, key, WEFT_HOST_BUFFER,
+                           &operation);
 }
 
 // ---- As a request
-
-void append(std::vector<std::byte>& bytes, const void* data, size_t length) {
-  bytes.insert(bytes.end(), static_cast<const std::byte*>(data), static_cast<const std::byte*>(data) + length);
-}
 
 weft_status_t post_request(Lane& lane, Operation& operation, const Atomic& atomic, size_t size, size_t count) {
   const AtomicRequest request = {
       atomic.key,          atomic.address,          uint16_t(count),          uint16_t(atomic.type),
       uint16_t(atomic.op), atomic.family != kPlain, atomic.family == kCompare};
   operation.bytes.clear();
-  append(operation.bytes, &request, sizeof request);
+  const Domain& domain = *operation.endpoint.domain;
+  domain.append(operation.bytes, &request, sizeof request);
   for (const Arrays arrays : {request.has_operands() ? atomic.operands : Arrays(), atomic.compares}) {
-    for (const fi_ioc& array : arrays) append(operation.bytes, array.addr, array.count * size);
+    for (const fi_ioc& array : arrays) domain.append(operation.bytes, array.addr, array.count * size);
   }
   operation.buffers.clear();
   for (const fi_ioc& array : atomic.results) operation.buffers.push_back({array.addr, array.count * size});
@@ -108,7 +106,9 @@ ssize_t start(Endpoint& endpoint, const Atomic& atomic, const Request& request) 
   const uint64_t kind = FI_ATOMIC | (atomic.family == kPlain ? FI_WRITE : FI_READ);
   return endpoint.transmit(Lane::kMemory, kind, request, [&](Lane& lane, Operation& operation) {
     operation.flags &= ~FI_DELIVERY_COMPLETE;  // The answer proves it.
-    const std::optional<weft_atomic_op_t> op = native_op(atomic, size, count);
+    // The target's provider could not keep its own atomics on GPU memory apart from Weft's.
+    const std::optional<weft_atomic_op_t> op =
+        endpoint.domain->has_hmem() ? std::nullopt : native_op(atomic, size, count);
     return op ? post_native(lane, operation, atomic, *op, size) : post_request(lane, operation, atomic, size, count);
   });
 }
@@ -170,14 +170,18 @@ void on_atomic_answer(void* endpoint, const weft_message_t* message) {
                           "outside the region or unmapped, or the region lacks a right");
   }
   if (answer.error != 0 || message->length != sizeof answer + operation.room) {
-    return initiator.fail(operation, FI_EIO, "the target could not read the atomic, or its answer is malformed");
+    return initiator.fail(operation, FI_EIO,
+                          "the target could not read or apply the atomic, or its answer is malformed");
   }
   const std::byte* old = static_cast<const std::byte*>(message->data) + sizeof answer;
-  for (const iovec& buffer : operation.buffers) {
-    std::copy_n(old, buffer.iov_len, static_cast<std::byte*>(buffer.iov_base));
-    old += buffer.iov_len;
-  }
-  initiator.succeed(operation);
+  const auto copy_results = [&] {
+    for (const iovec& buffer : operation.buffers) {
+      initiator.domain->copy(buffer.iov_base, old, buffer.iov_len);
+      old += buffer.iov_len;
+    }
+    return 0;
+  };
+  guarded(copy_results) == 0 ? initiator.succeed(operation) : initiator.fail(operation, FI_EIO, weft_last_error());
 }
 
 // clang-format off

@@ -8,8 +8,13 @@
 namespace weft::ofi {
 namespace {
 
+int gpu_error() {
+  log_warning(weft_last_error());
+  return FI_EIO;
+}
+
 // Appends the old values to `answer`, and returns a positive code or zero.
-int serve(RegionTable& regions, const weft_message_t& message, std::vector<std::byte>& answer) {
+int serve(Domain& domain, const weft_message_t& message, std::vector<std::byte>& answer) {
   AtomicRequest request{};
   if (message.length < sizeof request) return FI_EINVAL;
   std::memcpy(&request, message.data, sizeof request);
@@ -20,11 +25,17 @@ int serve(RegionTable& regions, const weft_message_t& message, std::vector<std::
 
   const uint64_t rights =
       !request.has_operands() ? FI_REMOTE_READ : FI_REMOTE_WRITE | (request.fetches != 0 ? FI_REMOTE_READ : 0);
+  RegionTable& regions = domain.regions;
   const std::lock_guard lock(regions.mutex);
   const auto region = regions.by_key.find(request.key);
   std::byte* elements =
       region != regions.by_key.end() ? region->second->locate(request.address, length, rights) : nullptr;
   if (elements == nullptr) return FI_EACCES;
+
+  // GPU memory is changed in a copy, which the lock keeps from every other atomic.
+  std::vector<std::byte> copy(region->second->is_on_gpu() ? length : 0);
+  std::byte* const on_gpu = copy.empty() ? nullptr : std::exchange(elements, copy.data());
+  if (weft_memory_copy(domain.context(), copy.data(), on_gpu, copy.size()) != WEFT_OK) return gpu_error();
 
   answer.resize(sizeof(AtomicAnswer) + length);
   const std::byte* operands = static_cast<const std::byte*>(message.data) + sizeof request;
@@ -34,6 +45,8 @@ int serve(RegionTable& regions, const weft_message_t& message, std::vector<std::
           request.compares != 0 ? compares + offset : nullptr, &answer[sizeof(AtomicAnswer) + offset]);
   }
   if (request.fetches == 0) answer.resize(sizeof(AtomicAnswer));
+  if (request.has_operands() && weft_memory_copy(domain.context(), on_gpu, copy.data(), copy.size()) != WEFT_OK)
+    return gpu_error();
   return 0;
 }
 
@@ -67,7 +80,7 @@ weft_status_t send_bytes(weft_endpoint_t* connection, unsigned handler, std::spa
   constexpr size_t kAlwaysShort = 128;
   if (bytes.size() <= kAlwaysShort) return weft_am_short(connection, handler, bytes.data(), bytes.size(), 0);
   const weft_iov_t piece = {bytes.data(), bytes.size(), nullptr};
-  return weft_am_zcopy(connection, handler, &piece, 1, 0, completion);
+  return weft_am_zcopy(connection, handler, &piece, 1, WEFT_HOST_BUFFER, completion);
 }
 
 void on_atomic_request(void* endpoint, const weft_message_t* message) {
@@ -75,7 +88,7 @@ void on_atomic_request(void* endpoint, const weft_message_t* message) {
   guarded([&] {
     Operation& answer = target.spare_operation();
     answer.bytes.resize(sizeof(AtomicAnswer));
-    const AtomicAnswer header = {static_cast<uint64_t>(serve(target.domain->regions, *message, answer.bytes))};
+    const AtomicAnswer header = {static_cast<uint64_t>(serve(*target.domain, *message, answer.bytes))};
     std::memcpy(answer.bytes.data(), &header, sizeof header);
     answer.reply = message->reply;
     answer.unlink();

@@ -1,6 +1,8 @@
 // A domain: one Weft context, and the one lock of the data path.
 #include "domain.h"
 
+#include <algorithm>
+
 #include "address_vector.h"
 #include "atomic.h"
 #include "completion_queue.h"
@@ -42,11 +44,23 @@ Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
     : Object(FI_CLASS_DOMAIN, context),
       mutex(attr_of(info).threading != FI_THREAD_DOMAIN),
       fabric_(use(fabric)),
-      memory_mode_(memory_mode_bits(attr_of(info).mr_mode)) {
+      memory_mode_(memory_mode_bits(attr_of(info).mr_mode)),
+      has_hmem_((info.caps & FI_HMEM) != 0) {
+  if (has_hmem_ && (info.domain_attr->mr_mode & FI_MR_HMEM) == 0) ++gpu_users;
   check_offered(info);
   ops = &table;
   mr = &memory_table;
   require_started(weft_context_create(nullptr, &context_));
+}
+
+void Domain::copy(void* to, const void* from, size_t length) const {
+  if (buffer_flag() == WEFT_ANY_BUFFER) return require_ok(weft_memory_copy(context_, to, from, length));
+  std::copy_n(static_cast<const std::byte*>(from), length, static_cast<std::byte*>(to));
+}
+
+void Domain::append(std::vector<std::byte>& bytes, const void* data, size_t length) const {
+  bytes.resize(bytes.size() + length);
+  copy(bytes.data() + bytes.size() - length, data, length);
 }
 
 }  // namespace weft::ofi

@@ -1,7 +1,9 @@
 // A domain: one Weft context, and the one lock of the data path.
 #pragma once
 
+#include <atomic>
 #include <mutex>
+#include <vector>
 
 #include "fabric.h"
 #include "memory_region.h"
@@ -33,13 +35,25 @@ class Domain : public Object<Domain, fid_domain> {
 
   [[nodiscard]] weft_context_t* context() const { return context_; }
   [[nodiscard]] int memory_mode() const { return memory_mode_; }
+  [[nodiscard]] bool has_hmem() const { return has_hmem_; }
+
+  // Tells Weft whether to look the application's buffers up.
+  [[nodiscard]] unsigned buffer_flag() const {
+    return gpu_users.load(std::memory_order_relaxed) != 0 ? WEFT_ANY_BUFFER : WEFT_HOST_BUFFER;
+  }
+  // To or from one of them.
+  void copy(void* to, const void* from, size_t length) const;
+  void append(std::vector<std::byte>& bytes, const void* data, size_t length) const;
 
   DomainMutex mutex;
   RegionTable regions;
+  // With FI_MR_HMEM, the regions in GPU memory. Without it, FI_HMEM alone counts as one.
+  std::atomic<size_t> gpu_users = 0;
 
  private:
   Use<Fabric> fabric_;
   int memory_mode_;
+  bool has_hmem_;
   weft_context_t* context_ = nullptr;
 };
 

@@ -18,10 +18,11 @@ constexpr uint64_t kMemory = FI_RMA | FI_ATOMIC;
 constexpr uint64_t kMessageDirections = FI_SEND | FI_RECV;
 constexpr uint64_t kMemoryDirections = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 constexpr uint64_t kReach = FI_LOCAL_COMM | FI_REMOTE_COMM;
-constexpr uint64_t kTransmitCaps = kMessages | kMemory | FI_SEND | FI_READ | FI_WRITE;
-constexpr uint64_t kReceiveCaps =
-    kMessages | kMemory | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE;
+constexpr uint64_t kTransmitCaps = kMessages | kMemory | FI_SEND | FI_READ | FI_WRITE | FI_HMEM;
+constexpr uint64_t kReceiveCaps = kMessages | kMemory | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |
+                                  FI_MULTI_RECV | FI_SOURCE | FI_HMEM;
 constexpr uint64_t kCaps = kTransmitCaps | kReceiveCaps | kReach;
+constexpr uint64_t kDefaultCaps = kCaps & ~FI_HMEM;  // which has each buffer looked up
 
 constexpr uint64_t kOrder =
     FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
@@ -171,6 +172,7 @@ void fit(fi_domain_attr& domain, const fi_domain_attr& wanted, uint64_t caps) {
   } else if ((caps & kMemory) != 0) {
     domain.mr_mode = wanted.mr_mode & kUsefulModes;
   }
+  if ((caps & FI_HMEM) != 0) domain.mr_mode |= wanted.mr_mode & FI_MR_HMEM;
 }
 
 void fit(fi_info& info, const fi_info& hints) {
@@ -187,18 +189,18 @@ void fit(fi_info& info, const fi_info& hints) {
   }
 }
 
-// With no hints this is all that the provider can do: MPICH asks that way first, and then asks for what it was told.
+// With no hints this is all that the provider can do but FI_HMEM: MPICH asks that way first, and then asks for what it
+// was told.
 fi_info* describe(const fi_info* hints) {
   std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info(fi_allocinfo(), fi_freeinfo);
   if (!info) throw std::bad_alloc();
-  info->caps = kCaps;
   *info->tx_attr = kTransmit;
   *info->rx_attr = kReceive;
   *info->ep_attr = kEndpoint;
   *info->domain_attr = kDomain;
   info->domain_attr->name = copy_of(kName, std::strlen(kName) + 1);
   info->fabric_attr->name = copy_of(kName, std::strlen(kName) + 1);
-  if (hints != nullptr) fit(*info, *hints);
+  fit(*info, hints != nullptr ? *hints : fi_info{});
   return info.release();
 }
 
@@ -207,7 +209,7 @@ fi_info* describe(const fi_info* hints) {
 int memory_mode_bits(int mode) { return mode == kBasicMode ? kUsefulModes : mode & kUsefulModes; }
 
 uint64_t granted_caps(uint64_t wanted) {
-  if (wanted == 0) return kCaps;
+  if (wanted == 0) return kDefaultCaps;
   uint64_t caps = wanted | kReach;
   if ((caps & (kMessages | kMemory)) == 0) caps |= kMessages | kMemory;
   if ((caps & kMessages) != 0 && (caps & kMessageDirections) == 0) caps |= kMessageDirections;

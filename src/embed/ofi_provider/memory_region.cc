@@ -54,28 +54,43 @@ fi_ops_mr memory_table = {sizeof memory_table, register_range, register_pieces, 
 
 MemoryRegion::MemoryRegion(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
     : Object(FI_CLASS_MR, attr.context), domain_(use(domain)), rights_(attr.access & kRemoteRights) {
-  require(flags == 0, FI_EBADFLAGS, "a registration takes no flags");
+  require((flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC)) == 0, FI_EBADFLAGS,
+          "a registration takes only the flags of FI_HMEM");
   require(attr.iov_count == 1 && attr.mr_iov != nullptr, FI_EINVAL, "a region has one piece (mr_iov_limit)");
   require(attr.offset == 0 && attr.auth_key_size == 0, FI_EINVAL, "a region takes no offset and no auth_key");
   range_ = attr.mr_iov[0];
   key = attr.requested_key;
-  // Local buffers need no descriptor, as Weft caches their registrations. Without FI_HMEM, attr.iface means nothing.
-  if (rights_ == 0) return;
-
-  register_with_weft(attr.requested_key);
-  const std::lock_guard lock(domain.regions.mutex);
-  domain.regions.by_key.emplace(key, this);
+  is_on_gpu_ = domain.has_hmem() && detect_gpu(attr.iface);  // without FI_HMEM, the struct may not even have that field
+  // Local buffers need no descriptor, as Weft caches their registrations.
+  if (rights_ != 0) {
+    register_with_weft(attr.requested_key);
+    const std::lock_guard lock(domain.regions.mutex);
+    domain.regions.by_key.emplace(key, this);
+  }
+  if (is_on_gpu_) ++domain.gpu_users;
 }
 
 MemoryRegion::~MemoryRegion() {
+  if (is_on_gpu_) --domain_->gpu_users;
   if (!memory_) return;
   const std::lock_guard lock(domain_->regions.mutex);
   domain_->regions.by_key.erase(key);
 }
 
+bool MemoryRegion::detect_gpu(fi_hmem_iface iface) const {
+  require(iface == FI_HMEM_SYSTEM || iface == FI_HMEM_CUDA, FI_EOPNOTSUPP,
+          "the only GPU memory that Weft knows is CUDA's");
+  weft_gpu_attr_t gpu = {.size = sizeof gpu};
+  if (iface == FI_HMEM_CUDA) require_ok(weft_context_query_gpu(domain_->context(), 0, &gpu));
+  weft_memory_type_t type = WEFT_MEMORY_TYPE_UNKNOWN;
+  require_ok(weft_memory_detect(domain_->context(), range_.iov_base, &type, nullptr));
+  return type != WEFT_MEMORY_TYPE_HOST;
+}
+
 void MemoryRegion::register_with_weft(uint64_t requested_key) {
   const int mode = domain_->memory_mode();
   weft_memory_params_t params = {.size = sizeof params, .access = access_for(rights_)};
+  if (!is_on_gpu_) params.type = WEFT_MEMORY_TYPE_HOST;
   if ((mode & FI_MR_PROV_KEY) == 0) {
     params.flags |= WEFT_MEMORY_CHOSEN_KEY;
     params.key = requested_key;
@@ -88,7 +103,7 @@ void MemoryRegion::register_with_weft(uint64_t requested_key) {
   };
   // Only FI_MR_ALLOCATED promises that the pages stay. Even then pinning may fail: Open MPI asks for every right on the
   // read-only source of a put, and a device has its limits.
-  if ((mode & FI_MR_ALLOCATED) != 0) {
+  if ((mode & FI_MR_ALLOCATED) != 0 || is_on_gpu_) {
     may_have_holes_ = attempt() != WEFT_OK;
     if (may_have_holes_) log_info(weft_last_error());
   }
@@ -107,7 +122,8 @@ std::byte* MemoryRegion::locate(uint64_t address, size_t length, uint64_t rights
   const auto start = reinterpret_cast<uintptr_t>(range_.iov_base);
   const uint64_t offset = (domain_->memory_mode() & FI_MR_VIRT_ADDR) != 0 ? address - start : address;
   if ((rights & ~rights_) != 0 || offset > range_.iov_len || length > range_.iov_len - offset) return nullptr;
-  if (may_have_holes_ && !can_touch(start + offset, length, (rights & FI_REMOTE_WRITE) != 0)) return nullptr;
+  if (may_have_holes_ && !is_on_gpu_ && !can_touch(start + offset, length, (rights & FI_REMOTE_WRITE) != 0))
+    return nullptr;
   return reinterpret_cast<std::byte*>(start + offset);
 }
 

@@ -15,14 +15,16 @@ unsigned send_flags_of(const Operation& operation) {
 
 weft_status_t post_send(Lane& lane, Operation& operation, Pieces& pieces, const weft_envelope_t& envelope) {
   const unsigned flags = send_flags_of(operation);
+  const Domain& domain = *operation.endpoint.domain;
   operation.flags &= ~FI_DELIVERY_COMPLETE;  // it needs no flush
   if ((flags & ~WEFT_MORE) == 0 && pieces.is_one_within(lane.max_tag_short)) {
-    return weft_tag_send_short(lane.connection, &envelope, pieces.first(), pieces.length(), flags);
+    return weft_tag_send_short(lane.connection, &envelope, pieces.first(), pieces.length(),
+                               flags | domain.buffer_flag());
   }
   // Weft may keep the buffer of any longer message, if the receiver has too many that it did not expect.
-  if ((operation.flags & FI_INJECT) != 0) pieces.move_into(operation.bytes);
-  const weft_status_t status =
-      weft_tag_send(lane.connection, &envelope, pieces.data(), pieces.count(), flags, &operation);
+  if ((operation.flags & FI_INJECT) != 0) pieces.move_into(operation.bytes, domain);
+  const weft_status_t status = weft_tag_send(lane.connection, &envelope, pieces.data(), pieces.count(),
+                                             flags | domain.buffer_flag(), &operation);
   if (status == WEFT_IN_PROGRESS && (operation.flags & kNoEntry) != 0) lane.note_injected(operation);
   return status;
 }
@@ -61,7 +63,8 @@ ssize_t send_message(fid_ep* handle, const Message& message, Space space, uint64
   return endpoint.enter([&]() -> ssize_t {
     const Lane* lane = endpoint.find_lane(Lane::kMessages, peer);
     if (lane != nullptr && length <= lane->max_tag_short && endpoint.counter_for(FI_SEND) == nullptr) [[likely]] {
-      if (weft_tag_send_short(lane->connection, &envelope, data, length, 0) == WEFT_OK) return 0;
+      if (weft_tag_send_short(lane->connection, &envelope, data, length, endpoint.domain->buffer_flag()) == WEFT_OK)
+        return 0;
     }
     return send(endpoint, {data, length}, envelope, {peer, nullptr, endpoint.transmitting.flags | kInjected});
   });
@@ -96,7 +99,7 @@ ssize_t receive_message(fid_ep* handle, const Message& message, const Wanted& wa
 
 }  // namespace
 
-// Descriptors are passed over, as no mr_mode bit asks for them.
+// Descriptors are passed over: Weft finds out by itself what memory a buffer is.
 // clang-format off
 fi_ops_msg untagged_table = {
     .size = sizeof untagged_table,

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "domain.h"
 #include "info.h"
 #include "object.h"
 
@@ -125,12 +126,9 @@ class Pieces {
   }
 
   // For FI_INJECT: the caller's buffers are free again, and the copy takes their place.
-  void move_into(std::vector<std::byte>& copy) {
+  void move_into(std::vector<std::byte>& copy, const Domain& domain) {
     copy.clear();
-    for (const weft_iov_t& piece : std::span(data(), count_)) {
-      const auto* bytes = static_cast<const std::byte*>(piece.buffer);
-      copy.insert(copy.end(), bytes, bytes + piece.length);
-    }
+    for (const weft_iov_t& piece : std::span(data(), count_)) domain.append(copy, piece.buffer, piece.length);
     assign(copy.data(), copy.size());
   }
 

@@ -34,8 +34,8 @@ void on_received(weft_receive_t* receive, weft_status_t status, const weft_tag_i
 void post(Operation& operation, const weft_tag_filter_t& filter, const Pieces& pieces) {
   Endpoint& endpoint = operation.endpoint;
   endpoint.posted.push_back(operation);
-  const weft_status_t status = weft_tag_receive(endpoint.worker(), &filter, pieces.data(), pieces.count(), 0,
-                                                operation.when_received(on_received));
+  const weft_status_t status = weft_tag_receive(endpoint.worker(), &filter, pieces.data(), pieces.count(),
+                                                endpoint.domain->buffer_flag(), operation.when_received(on_received));
   if (status != WEFT_IN_PROGRESS) endpoint.end(operation, status);
 }
 
@@ -88,8 +88,9 @@ void receive_claimed(Operation& operation, const Pieces& pieces) {
     return endpoint.succeed(operation);
   }
   operation.unlink();
-  const weft_status_t status = weft_tag_receive_claimed(endpoint.worker(), claim, pieces.data(), pieces.count(), 0,
-                                                        operation.when_received(on_received));
+  const weft_status_t status =
+      weft_tag_receive_claimed(endpoint.worker(), claim, pieces.data(), pieces.count(), endpoint.domain->buffer_flag(),
+                               operation.when_received(on_received));
   if (status != WEFT_IN_PROGRESS) endpoint.end(operation, status);
 }
 
@@ -146,8 +147,8 @@ void on_filled(weft_receive_t* receive, weft_status_t status, const weft_tag_inf
 void fill(Operation& buffer) {
   const weft_tag_filter_t filter = {.mask = UINT64_MAX, .space = kUntagged};
   const weft_iov_t rest = {buffer.entry.buf, buffer.room, nullptr};
-  const weft_status_t status =
-      weft_tag_receive(buffer.endpoint.worker(), &filter, &rest, 1, 0, buffer.when_received(on_filled));
+  const weft_status_t status = weft_tag_receive(buffer.endpoint.worker(), &filter, &rest, 1,
+                                                buffer.endpoint.domain->buffer_flag(), buffer.when_received(on_filled));
   if (status < WEFT_OK) on_filled(&buffer, status, nullptr);
 }
 

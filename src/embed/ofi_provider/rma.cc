@@ -40,7 +40,8 @@ void notify_target(weft_completion_t* completion, weft_status_t status) {
 
 // A write always completes at the target, as only that can tell of a bad key or range.
 weft_status_t post_write(Lane& lane, Operation& operation, Pieces& pieces, const Access& access, weft_rkey_t* key) {
-  const unsigned flags = (operation.flags & FI_MORE) != 0 ? WEFT_MORE : 0;
+  const Domain& domain = *operation.endpoint.domain;
+  const unsigned flags = ((operation.flags & FI_MORE) != 0 ? WEFT_MORE : 0) | domain.buffer_flag();
   operation.flags |= FI_DELIVERY_COMPLETE;
   operation.entry.data = access.data;
   operation.entry.len = pieces.length();
@@ -48,16 +49,17 @@ weft_status_t post_write(Lane& lane, Operation& operation, Pieces& pieces, const
   if (pieces.is_one_within(lane.max_short)) {
     return weft_put_short(lane.connection, pieces.first(), pieces.length(), access.address, key, flags);
   }
-  if ((operation.flags & FI_INJECT) != 0) pieces.move_into(operation.bytes);
+  if ((operation.flags & FI_INJECT) != 0) pieces.move_into(operation.bytes, domain);
   return weft_put_zcopy(lane.connection, pieces.data(), pieces.count(), access.address, key, flags, &operation);
 }
 
 weft_status_t post_read(Lane& lane, Operation& operation, const Pieces& pieces, uint64_t address, weft_rkey_t* key) {
   operation.flags &= ~FI_DELIVERY_COMPLETE;  // The data proves it.
+  const unsigned flags = operation.endpoint.domain->buffer_flag();
   if (pieces.is_one_within(lane.max_short)) {
-    return weft_get_short(lane.connection, pieces.first(), pieces.length(), address, key, 0, &operation);
+    return weft_get_short(lane.connection, pieces.first(), pieces.length(), address, key, flags, &operation);
   }
-  return weft_get_zcopy(lane.connection, pieces.data(), pieces.count(), address, key, 0, &operation);
+  return weft_get_zcopy(lane.connection, pieces.data(), pieces.count(), address, key, flags, &operation);
 }
 
 ssize_t start(Endpoint& endpoint, Pieces pieces, const Access& access, const Request& request) {

@@ -66,7 +66,7 @@ class Fragment : public mca_btl_base_descriptor_t, public Operation<Fragment> {
     if (length <= path.max_bcopy) return weft_am_bcopy(path.endpoint, tag_, pack, this, length, 0);
     const std::array<weft_iov_t, 2> pieces{{{segments_[0].seg_addr.pval, segments_[0].seg_len, nullptr},
                                             {segments_[1].seg_addr.pval, segments_[1].seg_len, nullptr}}};
-    return weft_am_zcopy(path.endpoint, tag_, pieces.data(), des_segment_count, 0, completion());
+    return weft_am_zcopy(path.endpoint, tag_, pieces.data(), des_segment_count, WEFT_HOST_BUFFER, completion());
   }
 
   void finish(weft_status_t status) {

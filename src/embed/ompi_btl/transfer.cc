@@ -13,6 +13,7 @@
 #include "operation.h"
 #include "parameters.h"
 #include "pool.h"
+#include "worker.h"
 
 namespace weft::btl {
 namespace {
@@ -130,7 +131,7 @@ weft_status_t Transfer::attempt() {
   if (request.action == Action::kFlush) return weft_endpoint_flush(endpoint, 0, completion());
   // Even if nobody wants the result, its arrival is the cheapest proof that the target has been changed.
   void* result = request.local != nullptr ? request.local : &unwanted_result_;
-  return weft_atomic_fetch(endpoint, &request.atomic, result, request.remote, key->rkey, 0, completion());
+  return weft_atomic_fetch(endpoint, &request.atomic, result, request.remote, key->rkey, buffer_flag, completion());
 }
 
 weft_status_t Transfer::put(weft_endpoint_t* endpoint) {
@@ -138,15 +139,16 @@ weft_status_t Transfer::put(weft_endpoint_t* endpoint) {
     const weft_iov_t piece = local_piece();
     return weft_put_zcopy(endpoint, &piece, 1, request.remote, key->rkey, WEFT_REMOTE_COMPLETE, completion());
   }
-  const weft_status_t status = weft_put_short(endpoint, request.local, request.size, request.remote, key->rkey, 0);
+  const weft_status_t status =
+      weft_put_short(endpoint, request.local, request.size, request.remote, key->rkey, buffer_flag);
   return status != WEFT_OK || leaves_flush_for_later() ? status : weft_endpoint_flush(endpoint, 0, completion());
 }
 
 weft_status_t Transfer::get(weft_endpoint_t* endpoint) {
   if (is_short())
-    return weft_get_short(endpoint, request.local, request.size, request.remote, key->rkey, 0, completion());
+    return weft_get_short(endpoint, request.local, request.size, request.remote, key->rkey, buffer_flag, completion());
   const weft_iov_t piece = local_piece();
-  return weft_get_zcopy(endpoint, &piece, 1, request.remote, key->rkey, 0, completion());
+  return weft_get_zcopy(endpoint, &piece, 1, request.remote, key->rkey, buffer_flag, completion());
 }
 
 void Transfer::finish(weft_status_t status) {

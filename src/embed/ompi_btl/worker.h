@@ -11,6 +11,9 @@ namespace weft::btl {
 inline weft_context_t* context = nullptr;
 inline weft_worker_t* worker = nullptr;
 
+// For the local buffers of puts, gets and atomics, which may be a GPU's wherever there is a driver.
+inline unsigned buffer_flag = WEFT_HOST_BUFFER;
+
 // Ends the job if Weft cannot start, so that a mistyped setting never leads to another BTL unnoticed.
 void open_worker(weft_handler_t on_message, weft_error_callback_t on_error);
 void close_worker();

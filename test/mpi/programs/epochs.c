@@ -1,55 +1,14 @@
 /* Puts and gets under each kind of synchronisation, on the kind of window that the argument names. */
+#include "epochs.h"
+
 #include "window.h"
 
 enum { kLargest = (1 << 20) + 3, kIncrements = 100 };
-enum { kFence, kPostStart, kLockExclusive, kLockShared, kLockAll, kEpochKinds };
 
 static const int kSizes[] = {1, 8, 127, 128, 129, 4096, 16385, 32769, 100000, kLargest};
 
 static Window window;
 static unsigned char local[kLargest];
-
-static MPI_Group group_of(int member) {
-  MPI_Group world, group;
-  MPI_Comm_group(MPI_COMM_WORLD, &world);
-  MPI_Group_incl(world, 1, &member, &group);
-  MPI_Group_free(&world);
-  return group;
-}
-
-/* Opens an epoch in which this rank reaches `target` and is reached by `origin`. */
-static void begin(int kind, int target, int origin) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (kind == kFence) {
-    MPI_Win_fence(MPI_MODE_NOPRECEDE, window.handle);
-  } else if (kind == kPostStart) {
-    MPI_Group origins = group_of(origin), targets = group_of(target);
-    MPI_Win_post(origins, 0, window.handle);
-    MPI_Win_start(targets, 0, window.handle);
-    MPI_Group_free(&origins);
-    MPI_Group_free(&targets);
-  } else if (kind == kLockAll) {
-    MPI_Win_lock_all(0, window.handle);
-  } else {
-    MPI_Win_lock(kind == kLockShared ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, target, 0, window.handle);
-  }
-}
-
-static void end(int kind, int target) {
-  if (kind == kFence) {
-    MPI_Win_fence(MPI_MODE_NOSUCCEED, window.handle);
-  } else if (kind == kPostStart) {
-    MPI_Win_complete(window.handle);
-    MPI_Win_wait(window.handle);
-  } else {
-    if (kind == kLockAll) {
-      MPI_Win_unlock_all(window.handle);
-    } else {
-      MPI_Win_unlock(target, window.handle);
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-}
 
 static void put_then_get(int kind, int size, int target, int origin) {
   static size_t round;
@@ -57,17 +16,17 @@ static void put_then_get(int kind, int size, int target, int origin) {
   const unsigned char beyond = window.bytes[1 + size];
 
   fill(local, size, round + rank);
-  begin(kind, target, origin);
+  begin(window.handle, kind, target, origin);
   MPI_Put(local, size, MPI_BYTE, target, at(&window, target, 1), size, MPI_BYTE, window.handle);
-  end(kind, target);
+  end(window.handle, kind, target);
   CHECK_FILLED(window.bytes + 1, size, round + origin);
   CHECK_EQUAL(window.bytes[0], 0);
   CHECK_EQUAL(window.bytes[1 + size], beyond);
 
   memset(local, 0, size);
-  begin(kind, target, origin);
+  begin(window.handle, kind, target, origin);
   MPI_Get(local, size, MPI_BYTE, target, at(&window, target, 1), size, MPI_BYTE, window.handle);
-  end(kind, target);
+  end(window.handle, kind, target);
   CHECK_FILLED(local, size, round + rank);
 }
 
@@ -79,7 +38,7 @@ static void scatter_then_gather(void) {
   MPI_Type_commit(&spread);
   MPI_Request request;
 
-  begin(kLockAll, right, left);
+  begin(window.handle, kLockAll, right, left);
   fill(local, kCount, rank);
   MPI_Rput(local, kCount, MPI_BYTE, right, at(&window, right, 0), 1, spread, window.handle, &request);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -89,7 +48,7 @@ static void scatter_then_gather(void) {
   MPI_Rget(local, kCount, MPI_BYTE, right, at(&window, right, 0), 1, spread, window.handle, &request);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   CHECK_FILLED(local, kCount, rank);
-  end(kLockAll, right);
+  end(window.handle, kLockAll, right);
   MPI_Type_free(&spread);
 }
 
