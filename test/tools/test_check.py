@@ -22,9 +22,9 @@ weft_status_t weft_put_zcopy(weft_endpoint_t* e, const weft_iov_t* iov, size_t c
 
 
 @pytest.fixture
-def check(prefix):
-    def findings(*wrapper, option="--check", **options):
-        result = run(*wrapper, prefix / "bin/weft_info", option, **options)
+def check(prefix, no_driver):
+    def findings(*wrapper, option="--check", env=(), **options):
+        result = run(*wrapper, prefix / "bin/weft_info", option, env=no_driver | dict(env), **options)
         assert result.stderr == ""
         verdicts = re.findall(r"^  (FAILED|warning) ", result.stdout, re.MULTILINE)
         assert f"\n{verdicts.count('FAILED')} failed, {verdicts.count('warning')} warning" in result.stdout

@@ -82,6 +82,10 @@ class Doctor {
   }
 
   void check_usable(const Device& device) {
+    if (const auto lack = device.is_cuda() ? lack_of_gpus(time_limit_) : std::nullopt) {
+      return findings_.add(contains(*lack, "has no device") ? Verdict::kNote : Verdict::kWarning, device.label(),
+                           *lack);
+    }
     const CapturedWarnings captured;
     const std::optional<std::string> trouble = try_device(device, time_limit_);
     std::vector<std::string> warnings = new_warnings(captured);

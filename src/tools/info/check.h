@@ -29,6 +29,7 @@ struct Device {
   [[nodiscard]] std::string label() const { return name.empty() ? transport : transport + "/" + name; }
   [[nodiscard]] bool is_left_out() const { return unusable.starts_with("left out by"); }
   [[nodiscard]] bool is_rdma() const { return (transport == "rc" || transport == "ud") && !name.empty(); }
+  [[nodiscard]] bool is_cuda() const { return transport.starts_with("cuda"); }
   [[nodiscard]] bool is_fabric() const;  // an ofi device in use, with a card behind it
 
   std::string transport;
@@ -50,6 +51,10 @@ void check_system(const Survey& survey, Findings& findings);
 // Sends messages, puts, gets and does atomics between two new processes, over one device. Gives what went wrong.
 // The caller must have no context.
 [[nodiscard]] std::optional<std::string> try_device(const Device& device, std::chrono::seconds time_limit);
+
+// Why there is no GPU, though there is a driver. A new process finds out, as the children of one that has started the
+// driver cannot use it.
+[[nodiscard]] std::optional<std::string> lack_of_gpus(std::chrono::seconds time_limit);
 
 class Descriptor {
  public:

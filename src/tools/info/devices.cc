@@ -56,6 +56,23 @@ void print_device(const weft_device_attr_t& device, const Worker& worker) {
   }
 }
 
+void print_gpus(const Context& context) {
+  try {
+    std::size_t index = 0;
+    for (const weft_gpu_attr_t& gpu : context.gpus()) {
+      std::printf("GPU %zu\n", index++);
+      print_field("name", gpu.name);
+      print_field("PCI address", gpu.bus_id);
+      print_field("memory", std::to_string(gpu.memory >> 20) + " MiB");
+      std::puts("");
+    }
+  } catch (const Error& error) {
+    std::puts("GPUs");
+    print_field("none", error.what());
+    std::puts("");
+  }
+}
+
 }  // namespace
 
 weft_cache_attr_t query_cache(const Context& context) {
@@ -71,6 +88,7 @@ void print_devices(const Context& context) {
     std::puts("");
   }
 
+  print_gpus(context);
   std::puts("Registration cache");
   const char* unusable = query_cache(context).unusable;
   print_field(unusable == nullptr ? "state" : "not usable", unusable == nullptr ? "usable" : unusable);

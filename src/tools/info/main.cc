@@ -17,7 +17,7 @@ constexpr const char* kUsage = R"(Usage: weft_info OPTION...
 
 Tells what Weft finds on this machine, and how it is built and set.
 
-  -d, --devices  transports and devices: what each can do, or why it is not usable
+  -d, --devices  transports, devices and GPUs: what each can do, or why it is not usable
   -c, --config   the settings in force, as NAME=value lines that a shell can read back
   -f, --full     the same, each with its description, syntax and default
   -v, --version  the version of the library

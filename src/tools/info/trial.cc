@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <functional>
 #include <list>
 #include <system_error>
 #include <weft/weft.hpp>
@@ -72,7 +73,10 @@ std::vector<std::string> settings_for(const Device& device) {
 class Side {
  public:
   Side(const Device& device, Sockets sockets)
-      : sockets_(sockets), context_(settings_for(device)), worker_(context_, worker_params()) {
+      : sockets_(sockets),
+        is_on_gpu_(device.is_cuda()),
+        context_(settings_for(device)),
+        worker_(context_, worker_params()) {
     for (std::size_t index = 0; index < kLength; ++index) pattern_[index] = static_cast<std::byte>(index % 251 + 1);
     worker_.set_handler(0, [this](const weft_message_t& message) {
       const auto* data = static_cast<const std::byte*>(message.data);
@@ -86,7 +90,7 @@ class Side {
     sockets_.tell_watcher(kStepBegins, "sending messages");
     send_messages();
     sockets_.tell_watcher(kStepBegins, "registering memory");
-    memory_ = Memory(context_, target_.data(), target_.size());
+    memory_ = make_memory(target_);
     key_ = RemoteKey(endpoint_, exchange(memory_.pack_key()));
     sockets_.tell_watcher(kStepBegins, "putting and getting");
     put_and_get();
@@ -119,6 +123,22 @@ class Side {
 
   void meet() { exchange(Bytes(1)); }
 
+  // With the contents of `bytes`, and those very bytes unless it is on the GPU.
+  Memory make_memory(Bytes& bytes) const {
+    if (!is_on_gpu_) return {context_, bytes.data(), bytes.size()};
+    auto params = sized<weft_memory_params_t>();
+    params.type = WEFT_MEMORY_TYPE_CUDA;
+    Memory memory = Memory::allocate(context_, bytes.size(), &params);
+    context_.copy(memory.data(), bytes.data(), bytes.size());
+    return memory;
+  }
+
+  [[nodiscard]] bool holds_pattern(const void* data) const {
+    Bytes copy(kLength);
+    context_.copy(copy.data(), data, kLength);
+    return copy == pattern_;
+  }
+
   template <class Operation>
   void complete(Operation operation) {
     Completion completion;
@@ -146,12 +166,13 @@ class Side {
     complete([&](Completion* done) { return key_.put_zcopy(&source, 1, address, done); });
     flush();
     meet();
-    require(target_ == pattern_, "a put wrote other bytes than it was given");
+    require(holds_pattern(memory_.data()), "a put wrote other bytes than it was given");
 
     Bytes copy(kLength);
-    const weft_iov_t destination = {copy.data(), kLength, nullptr};
+    if (is_on_gpu_) destination_ = make_memory(copy);
+    const weft_iov_t destination = {is_on_gpu_ ? destination_.data() : copy.data(), kLength, nullptr};
     complete([&](Completion* done) { return key_.get_zcopy(&destination, 1, address, done); });
-    require(copy == pattern_, "a get read other bytes than were there");
+    require(holds_pattern(destination.buffer), "a get read other bytes than were there");
     meet();
   }
 
@@ -168,22 +189,26 @@ class Side {
   }
 
   Sockets sockets_;
+  bool is_on_gpu_;
   Bytes pattern_ = Bytes(kLength);
   Bytes target_ = Bytes(kLength);
   Bytes received_;
   Context context_;
   Memory memory_;
+  Memory destination_;
   Worker worker_;
   Endpoint endpoint_;
   RemoteKey key_;
 };
 
-[[noreturn]] void be_side(const Device& device, Sockets sockets) {
+using Job = std::function<void(std::optional<Side>&)>;
+
+[[noreturn]] void be_side(const Job& job, Sockets sockets) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // It outlives the handler, so that the first to fail is heard before its peer can complain of losing it.
   std::optional<Side> side;
   try {
-    side.emplace(device, sockets).run();
+    job(side);
     side.reset();
     sockets.tell_watcher(kPassed);
   } catch (const std::exception& error) {
@@ -195,9 +220,11 @@ class Side {
 // A side's process, which ends with this object at the latest.
 class Child {
  public:
-  Child(const Device& device, Sockets sockets) : pid_(fork()) {
+  Child(const Device& device, Sockets sockets)
+      : Child([&](std::optional<Side>& side) { side.emplace(device, sockets).run(); }, sockets) {}
+  Child(const Job& job, Sockets sockets) : pid_(fork()) {
     if (pid_ < 0) throw std::system_error(errno, std::generic_category(), "fork");
-    if (pid_ == 0) be_side(device, sockets);
+    if (pid_ == 0) be_side(job, sockets);
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -249,12 +276,20 @@ std::optional<std::string> try_device(const Device& device, std::chrono::seconds
   const auto [watcher, sides] = make_channel();
   const auto [first, second] = make_channel();
   std::list<Child> children;
-  if (device.transport == "self") {
+  if (device.transport == "self" || device.transport == "cuda_copy") {
     children.emplace_back(device, Sockets{sides.get(), first.get(), second.get()});
   } else {
     children.emplace_back(device, Sockets{sides.get(), first.get(), first.get()});
     children.emplace_back(device, Sockets{sides.get(), second.get(), second.get()});
   }
+  return watch(children, watcher.get(), time_limit);
+}
+
+std::optional<std::string> lack_of_gpus(std::chrono::seconds time_limit) {
+  const auto [watcher, side] = make_channel();
+  const Job list = [](std::optional<Side>& /*side*/) { static_cast<void>(Context({"WEFT_TLS=self"}).gpus()); };
+  std::list<Child> children;
+  children.emplace_back(list, Sockets{side.get(), -1, -1});
   return watch(children, watcher.get(), time_limit);
 }
 

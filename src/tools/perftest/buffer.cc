@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "errors.h"
 #include "round.h"
@@ -35,18 +36,41 @@ std::size_t part_size(const TestSpec& spec) {
 
 void Buffer::Unmap::operator()(void* pages) const { munmap(pages, length); }
 
-Buffer::Buffer(const weft::Context& context, const TestSpec& spec)
-    : part_size_(part_size(spec)), ordinary_(nullptr, Unmap{part_size_ * spec.threads}) {
+Buffer::Buffer(const weft::Context& context, const TestSpec& spec, weft_memory_type_t type, Alarm& alarm)
+    : context_(context),
+      alarm_(alarm),
+      is_on_gpu_(is_on_gpu(type)),
+      part_size_(part_size(spec)),
+      ordinary_(nullptr, Unmap{part_size_ * spec.threads}) {
   const std::size_t length = part_size_ * spec.threads;
-  if (spec.registered) {
+  if (spec.registered && !is_on_gpu_) {
     void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) throw_errno("cannot map a buffer");
     ordinary_.reset(pages);
     memory_ = weft::Memory(context, pages, length);
   } else {
-    memory_ = weft::Memory::allocate(context, length);
+    auto params = weft::sized<weft_memory_params_t>();
+    params.type = type;
+    memory_ = weft::Memory::allocate(context, length, &params);
   }
   data_ = static_cast<std::byte*>(memory_.data());
+}
+
+std::span<std::byte> Buffer::scratch(std::size_t size) {
+  thread_local std::vector<std::byte> bytes;
+  bytes.resize(std::max(bytes.size(), size));
+  return {bytes.data(), size};
+}
+
+std::span<const std::byte> Buffer::read(std::span<const std::byte> bytes) const {
+  if (!is_on_gpu_) return bytes;
+  const std::span<std::byte> seen = scratch(bytes.size());
+  copy(seen, bytes);
+  return seen;
+}
+
+void Buffer::copy(std::span<std::byte> to, std::span<const std::byte> from) const {
+  if (weft_memory_copy(context_.get(), to.data(), from.data(), from.size()) != WEFT_OK) alarm_.raise(weft_last_error());
 }
 
 }  // namespace perftest

@@ -15,11 +15,16 @@ class Table : public Formatter {
 
   [[nodiscard]] std::string heading(const Setup& setup) const override {
     std::string lines = text("%s: %s%s\n", spec_.kind.name, spec_.kind.description, spec_.verify ? ", verified" : "");
-    lines += text("over %s on %s%s; %s memory; %u thread%s, %s, %s\n\n", printable(setup.path.transport).c_str(),
+    lines += text("over %s on %s%s; %s memory; %u thread%s, %s, %s\n", printable(setup.path.transport).c_str(),
                   printable(setup.path.device).c_str(), setup.loopback ? " in loopback" : "",
                   spec_.registered ? "registered" : "allocated", spec_.threads, spec_.threads == 1 ? "" : "s",
                   kThreadModeNames.at(spec_.thread_mode), kWaitModeNames.at(static_cast<std::size_t>(setup.wait_mode)));
-    lines += text("%10s %-6s %-8s %11s", "bytes", "layout", "path", "iterations");
+    if (spec_.uses_gpu()) {
+      lines += text("from %s to %s memory; GPU memory is %s\n",
+                    kMemoryTypeNames.at(spec_.local_type - WEFT_MEMORY_TYPE_HOST),
+                    kMemoryTypeNames.at(spec_.exposed_type - WEFT_MEMORY_TYPE_HOST), setup.path.gpu_path.c_str());
+    }
+    lines += text("\n%10s %-6s %-8s %11s", "bytes", "layout", "path", "iterations");
     for (const double rank : ranks_) lines += text(" %9s", text("p%g_us", rank).c_str());
     lines += text(" %9s %10s %11s", "mean_us", "MB/s", "msg/s");
     if (spec_.threads > 1) lines += text(" %14s %14s", "slowest_thread", "fastest_thread");

@@ -27,14 +27,15 @@ void Inbox::reset(const Slots& slots) {
   count(0);
   arrived_bytes_ = 0;
   for (std::size_t slot = 0; slot < slots.count(); ++slot) {
-    const std::span<std::byte> bytes = slots.in(exposed_, slot);
-    if (spec_.kind.operation == Operation::kGet) {
-      Pattern(thread_, slot).fill(bytes);
-    } else if (spec_.kind.operation == Operation::kPut && spec_.verify) {
-      Pattern(thread_, slot).spoil(bytes);
-    } else {
-      std::ranges::fill(bytes, std::byte{0});
-    }
+    buffer_.write(slots.in(exposed_, slot), [&](std::span<std::byte> bytes) {
+      if (spec_.kind.operation == Operation::kGet) {
+        Pattern(thread_, slot).fill(bytes);
+      } else if (spec_.kind.operation == Operation::kPut && spec_.verify) {
+        Pattern(thread_, slot).spoil(bytes);
+      } else {
+        std::ranges::fill(bytes, std::byte{0});
+      }
+    });
   }
 }
 
@@ -51,14 +52,20 @@ void Inbox::take(std::span<const std::byte> message, std::uint64_t number) {
   count(arrived() + 1);
 }
 
+// A handler gets host memory, so it is up to this to take the message to a GPU.
 void Inbox::take_message(const weft_message_t& message) {
-  take({static_cast<const std::byte*>(message.data), message.length}, arrived());
+  std::span data(static_cast<const std::byte*>(message.data), message.length);
+  if (is_on_gpu(spec_.exposed_type) && data.size() == slots_.size()) [[unlikely]] {
+    buffer_.copy(slots_.in(exposed_, 0), data);
+    data = first_slot();
+  }
+  take(data, arrived());
 }
 
 [[gnu::noinline]] void Inbox::check_message(std::span<const std::byte> message, std::uint64_t number) {
   if (message.size() != slots_.size()) {
     alarm_.raise(text("verification failed: a %zu-byte message arrived with %zu bytes", slots_.size(), message.size()));
-  } else if (const auto wrong = Pattern(thread_, number).mismatch(message, "message")) {
+  } else if (const auto wrong = Pattern(thread_, number).mismatch(buffer_.read(message), "message")) {
     alarm_.raise(*wrong);
   }
 }
@@ -72,14 +79,15 @@ void Inbox::take_notice(const weft_message_t& message) {
   }
   if (spec_.verify && spec_.kind.operation == Operation::kPut) {
     for (std::uint64_t put = arrived(); put < landed; ++put) {
-      if (const auto wrong = Pattern(thread_, put).mismatch(slots_.in(exposed_, put), "put")) alarm_.raise(*wrong);
+      if (const auto wrong = Pattern(thread_, put).mismatch(buffer_.read(slots_.in(exposed_, put)), "put"))
+        alarm_.raise(*wrong);
     }
   }
   count(landed);
 }
 
 void Inbox::check_word(std::uint64_t operations) {
-  if (const auto wrong = word_mismatch(first_slot(), thread_, operations)) alarm_.raise(*wrong);
+  if (const auto wrong = word_mismatch(buffer_.read(first_slot()), thread_, operations)) alarm_.raise(*wrong);
 }
 
 void Inbox::confirm(std::uint64_t sent) {

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "alarm.h"
+#include "buffer.h"
 #include "round.h"
 #include "tag_receives.h"
 #include "test_spec.h"
@@ -17,8 +18,8 @@ namespace perftest {
 // Handlers run on whichever thread progresses the worker, one at a time. Wrong data raises the alarm.
 class alignas(128) Inbox {
  public:
-  Inbox(const TestSpec& spec, unsigned thread, std::byte* exposed, Alarm& alarm)
-      : spec_(spec), thread_(thread), exposed_(exposed), alarm_(alarm) {}
+  Inbox(const TestSpec& spec, unsigned thread, const Buffer& exposed, Alarm& alarm)
+      : spec_(spec), thread_(thread), buffer_(exposed), exposed_(exposed.part(thread)), alarm_(alarm) {}
 
   [[nodiscard]] static unsigned message_id(unsigned thread) { return thread; }
   // A notice is a message that tells how many puts or adds have landed, as those run no handler and wake nobody.
@@ -53,9 +54,10 @@ class alignas(128) Inbox {
   Slots slots_;
   const TestSpec& spec_;
   const unsigned thread_;
+  const Buffer& buffer_;
   std::byte* const exposed_;
   Alarm& alarm_;
-  TagReceives receives_{*this, alarm_};
+  TagReceives receives_{*this, alarm_, buffer_flag(spec_.exposed_type)};
 };
 
 }  // namespace perftest

@@ -9,6 +9,7 @@
 #include "inbox.h"
 #include "link.h"
 #include "meter.h"
+#include "pattern.h"
 
 namespace perftest {
 
@@ -55,9 +56,10 @@ class Board {
 // It must outlive its link, whose worker may still owe it callbacks.
 struct Lane {
   Lane(const TestSpec& test, unsigned index, const Buffer& local_buffer, const Buffer& exposed, Alarm& side_alarm)
-      : inbox(test, index, exposed.part(index), side_alarm),
+      : inbox(test, index, exposed, side_alarm),
         spec(test),
         alarm(side_alarm),
+        buffer(local_buffer),
         local(local_buffer.part(index)),
         local_memory(local_buffer.memory().get()),
         thread(index) {}
@@ -65,6 +67,10 @@ struct Lane {
   // Waits until fewer than `limit` operations are in progress.
   void await_fewer(const Outstanding& outstanding, std::uint64_t limit) const {
     if (outstanding.count() >= limit) link->wait([&] { return outstanding.count() < limit; });
+  }
+
+  void fill(std::span<std::byte> bytes, const Pattern& pattern) const {
+    buffer.write(bytes, [&](std::span<std::byte> draft) { pattern.fill(draft); });
   }
 
   void start_flush() {
@@ -99,6 +105,7 @@ struct Lane {
   const TestSpec& spec;
   Alarm& alarm;
   Link* link = nullptr;
+  const Buffer& buffer;
   std::byte* const local;  // Where sends come from, and where gets and atomic results go.
   weft_memory_t* const local_memory;
   std::uint64_t remote = 0;  // The address of the twin's inbox.

@@ -83,8 +83,15 @@ void Link::connect(const weft::Bytes& address, const weft::Bytes& key, bool loop
 Path Link::path() const {
   const weft_endpoint_attr_t endpoint = endpoint_.query();
   const weft_interface_attr_t iface = weft::Interface(endpoint.iface).query();
-  return {iface.transport,       iface.device,           endpoint.max_short, endpoint.max_bcopy,
-          endpoint.max_am_zcopy, endpoint.max_tag_short, key_.query().native};
+  const weft_rkey_attr_t key = key_.query();
+  return {iface.transport,
+          iface.device,
+          endpoint.max_short,
+          endpoint.max_bcopy,
+          endpoint.max_am_zcopy,
+          endpoint.max_tag_short,
+          is_on_gpu(spec_.local_type) ? key.gpu_native : key.native,
+          endpoint.gpu_path};
 }
 
 }  // namespace perftest

@@ -5,6 +5,7 @@
 #include "command_line.h"
 #include "cpus.h"
 #include "greeting.h"
+#include "link.h"
 #include "lobby.h"
 #include "pair.h"
 #include "session.h"
@@ -40,6 +41,7 @@ void run_test(const CommandLine& line) {
   run_on(line.cpus);
   Control control;
   if (!line.loopback) {
+    if (spec.uses_gpu()) static_cast<void>(weft::Context(settings_for(spec)).gpus());  // before waiting for a server
     control = Control(dial(line.host, line.port, line.patience), "server");
     greet_server(control, line.test, line.patience);
   }

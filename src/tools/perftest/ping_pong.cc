@@ -16,7 +16,8 @@ enum class Sign {
 Sign sign_for(const Lane& lane) {
   const Operation operation = lane.spec.kind.operation;
   if (is_message(operation)) return Sign::kMessage;
-  if (lane.link->sleeps() || (operation == Operation::kPut && lane.spec.verify)) return Sign::kNotice;
+  if (lane.link->sleeps() || lane.spec.uses_gpu() || (operation == Operation::kPut && lane.spec.verify))
+    return Sign::kNotice;
   return operation == Operation::kPut ? Sign::kLastByte : Sign::kWord;
 }
 
@@ -72,7 +73,7 @@ class PingPong final : public Loop {
 
   // Done ahead, while the peer has the turn.
   void prepare_next() {
-    if (verify_) Pattern(lane_.thread, lane_.sent).fill(poster_.local());
+    if (verify_) lane_.fill(poster_.local(), {lane_.thread, lane_.sent});
     if (sign_ == Sign::kLastByte) poster_.local().back() = static_cast<std::byte>(lane_.sent + 1);
   }
 

@@ -19,6 +19,7 @@ class Poster {
         key_(lane.link->key().get()),
         size_(round.slots.size()),
         id_(Inbox::message_id(lane.thread)),
+        flags_(buffer_flag(lane.spec.local_type)),
         envelope_(TagReceives::message(lane.thread)),
         completion_(&lane.operations),
         lane_(lane),
@@ -81,21 +82,21 @@ class Poster {
     std::memcpy(destination, data, length);
   }
 
-  weft_status_t am_short(std::uint64_t /*sequence*/) { return weft_am_short(endpoint_, id_, local_, size_, 0); }
+  weft_status_t am_short(std::uint64_t /*sequence*/) { return weft_am_short(endpoint_, id_, local_, size_, flags_); }
   weft_status_t am_bcopy(std::uint64_t /*sequence*/) { return weft_am_bcopy(endpoint_, id_, pack, local_, size_, 0); }
   weft_status_t am_zcopy(std::uint64_t /*sequence*/) {
-    return weft_am_zcopy(endpoint_, id_, iov_.data(), iov_count_, 0, completion_);
+    return weft_am_zcopy(endpoint_, id_, iov_.data(), iov_count_, flags_, completion_);
   }
 
   weft_status_t tag_short(std::uint64_t /*sequence*/) {
-    return weft_tag_send_short(endpoint_, &envelope_, local_, size_, 0);
+    return weft_tag_send_short(endpoint_, &envelope_, local_, size_, flags_);
   }
   weft_status_t tag_zcopy(std::uint64_t /*sequence*/) {
-    return weft_tag_send(endpoint_, &envelope_, iov_.data(), iov_count_, 0, completion_);
+    return weft_tag_send(endpoint_, &envelope_, iov_.data(), iov_count_, flags_, completion_);
   }
 
   weft_status_t put_short(std::uint64_t /*sequence*/) {
-    return weft_put_short(endpoint_, local_, size_, remote_, key_, 0);
+    return weft_put_short(endpoint_, local_, size_, remote_, key_, flags_);
   }
   weft_status_t put_bcopy(std::uint64_t /*sequence*/) {
     return weft_put_bcopy(endpoint_, pack, local_, size_, remote_, key_, 0);
@@ -105,7 +106,7 @@ class Poster {
   }
 
   weft_status_t get_short(std::uint64_t /*sequence*/) {
-    return weft_get_short(endpoint_, local_, size_, remote_, key_, 0, completion_);
+    return weft_get_short(endpoint_, local_, size_, remote_, key_, flags_, completion_);
   }
   weft_status_t get_bcopy(std::uint64_t /*sequence*/) {
     return weft_get_bcopy(endpoint_, unpack, local_, size_, remote_, key_, 0, completion_);
@@ -122,7 +123,7 @@ class Poster {
   weft_status_t fetch(std::uint64_t sequence) {
     const std::uint64_t operand = Op == WEFT_ATOMIC_ADD ? kAtomicStep : word_after(sequence + 1);
     const weft_atomic_t atomic = {Op, static_cast<std::uint32_t>(size_), operand, word_after(sequence)};
-    return weft_atomic_fetch(endpoint_, &atomic, local_, remote_, key_, 0, completion_);
+    return weft_atomic_fetch(endpoint_, &atomic, local_, remote_, key_, flags_, completion_);
   }
 
   weft_endpoint_t* const endpoint_;
@@ -131,6 +132,7 @@ class Poster {
   std::uint64_t remote_ = 0;
   const std::size_t size_;
   const unsigned id_;
+  const unsigned flags_;
   const weft_envelope_t envelope_;
   weft_completion_t* const completion_;
   std::size_t iov_count_ = 0;

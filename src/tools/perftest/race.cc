@@ -18,7 +18,7 @@ Race::Race(std::deque<Lane>& lanes, const Round& round, bool live) : lanes_(lane
     lane.board.write({});
     lane.inbox.reset(round.slots);
     // Pages that were never written may all be the one page of zeros, which would flatter the figures.
-    Pattern(lane.thread, 0).fill({lane.local, round.slots.extent()});
+    lane.fill({lane.local, round.slots.extent()}, {lane.thread, 0});
     loops_.push_back(lane.spec.is_ping_pong() ? make_ping_pong(lane, round) : make_stream(lane, round));
   }
 }

@@ -19,6 +19,7 @@ struct Path {
   std::size_t max_am_zcopy = 0;
   std::size_t max_tag_short = 0;
   std::uint32_t native = 0;  // WEFT_OP_ bits, for the peer's buffer.
+  std::string gpu_path;
 };
 
 // Without --verify, every transfer uses the same bytes. With it, transfers take turns in a row of slots, so that a

@@ -89,6 +89,7 @@ class Session {
     if (spec_.kind.operation == Operation::kTag) post_receives();
     control_.exchange("ready");
     const Fields sent_by_peer = role_ == Role::kServer ? serve() : measure(round);
+    if (spec_.kind.operation == Operation::kTag && is_on_gpu(spec_.exposed_type)) await_landings(sent_by_peer);
     for (Lane& lane : lanes_) lane.inbox.confirm(to_number(sent_by_peer[lane.thread]));
     check_alarm();
     control_.exchange("confirmed");
@@ -100,6 +101,17 @@ class Session {
       Link& link = *links_[index];
       for (Lane& lane : lanes_) {
         if (lane.link == &link) lane.inbox.post_receives(link.worker(), link.endpoint());
+      }
+    });
+  }
+
+  // The last messages may still be on their way into the GPU.
+  void await_landings(const Fields& sent) {
+    on_each_link([&](unsigned index) {
+      for (const Lane& lane : lanes_) {
+        const auto have_landed = [&] { return lane.inbox.arrived() >= to_number(sent[lane.thread]); };
+        if (lane.link == links_[index].get())
+          static_cast<void>(lane.link->worker().wait_for(std::chrono::seconds(5), have_landed));
       }
     });
   }
@@ -195,8 +207,8 @@ class Session {
   Report* const report_;
   Alarm alarm_;
   weft::Context context_{settings_for(spec_)};
-  Buffer local_{context_, spec_};
-  Buffer exposed_{context_, spec_};
+  Buffer local_{context_, spec_, spec_.local_type, alarm_};
+  Buffer exposed_{context_, spec_, spec_.exposed_type, alarm_};
   std::deque<Lane> lanes_;
   std::vector<std::unique_ptr<Link>> links_{spec_.shares_worker() ? 1 : spec_.threads};
   std::optional<Race> race_;

@@ -71,9 +71,9 @@ class VerifiedStream : public Loop {
   void prepare(std::uint64_t sequence) {
     poster_.aim(sequence);
     if (fetches(operation())) {
-      pattern(sequence).spoil(poster_.local());
+      lane_.buffer.write(poster_.local(), [&](std::span<std::byte> draft) { pattern(sequence).spoil(draft); });
     } else {
-      pattern(sequence).fill(poster_.local());
+      lane_.fill(poster_.local(), pattern(sequence));
     }
   }
 
@@ -91,7 +91,7 @@ class VerifiedStream : public Loop {
   }
 
   void check_result(std::uint64_t sequence) const {
-    const std::span<const std::byte> result = slots_.in(lane_.local, sequence);
+    const std::span<const std::byte> result = lane_.buffer.read(slots_.in(lane_.local, sequence));
     const auto wrong = operation() == Operation::kGet ? pattern(sequence).mismatch(result, "get")
                                                       : word_mismatch(result, lane_.thread, sequence);
     if (wrong) throw Failure(*wrong);

@@ -1,6 +1,8 @@
 // Posts receives, and passes what they get to the inbox.
 #include "tag_receives.h"
 
+#include <algorithm>
+
 #include "inbox.h"
 #include "link.h"
 
@@ -13,7 +15,8 @@ void TagReceives::restart(const weft::Worker& worker, const weft_tag_filter_t& f
 
   worker_ = worker.get();
   filter_ = filter;
-  ended_ = posted_ = markers_ = 0;
+  ended_ = posted_ = 0;
+  markers_.clear();
   receives_.resize(count);
   for (std::size_t index = 0; index < count; ++index) {
     receives_[index] = {{finish, nullptr}, this, {slots.in(buffer, index).data(), slots.size(), nullptr}, 0};
@@ -23,7 +26,8 @@ void TagReceives::restart(const weft::Worker& worker, const weft_tag_filter_t& f
 
 void TagReceives::post(Receive& receive) {
   receive.number = posted_++;
-  if (weft_tag_receive(worker_, &filter_, &receive.piece, 1, 0, &receive) < WEFT_OK) Link::raise_last_error(alarm_);
+  if (weft_tag_receive(worker_, &filter_, &receive.piece, 1, flags_, &receive) < WEFT_OK)
+    Link::raise_last_error(alarm_);
 }
 
 void TagReceives::finish(weft_receive_t* base, weft_status_t status, const weft_tag_info_t* info) noexcept {
@@ -35,10 +39,12 @@ void TagReceives::finish(weft_receive_t* base, weft_status_t status, const weft_
     return;
   }
   if (info->envelope.has_immediate != 0) {
-    ++self.markers_;  // Nothing else is in flight with it.
+    self.markers_.push_back(receive.number);
   } else {
+    // A marker overtakes what is still on its way into a GPU.
+    const auto earlier_markers = std::ranges::lower_bound(self.markers_, receive.number) - self.markers_.begin();
     self.inbox_.take({static_cast<const std::byte*>(receive.piece.buffer), info->length},
-                     receive.number - self.markers_);
+                     receive.number - earlier_markers);
   }
   self.post(receive);
 }

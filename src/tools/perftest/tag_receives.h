@@ -16,7 +16,7 @@ class Inbox;
 // Each is posted again by its own callback, on whichever thread progresses the worker.
 class TagReceives {
  public:
-  TagReceives(Inbox& inbox, Alarm& alarm) : inbox_(inbox), alarm_(alarm) {}
+  TagReceives(Inbox& inbox, Alarm& alarm, unsigned flags) : inbox_(inbox), alarm_(alarm), flags_(flags) {}
 
   // A thread's messages have its number as their tag. One with an immediate value is only a marker, and is not counted.
   [[nodiscard]] static weft_envelope_t message(unsigned thread) { return {thread, 0, 0, 0}; }
@@ -38,12 +38,13 @@ class TagReceives {
 
   Inbox& inbox_;
   Alarm& alarm_;
+  const unsigned flags_;
   weft_worker_t* worker_ = nullptr;
   weft_tag_filter_t filter_{};
   std::vector<Receive> receives_;
   std::size_t ended_ = 0;
   std::uint64_t posted_ = 0;
-  std::uint64_t markers_ = 0;
+  std::vector<std::uint64_t> markers_;  // The numbers of the receives that they took.
 };
 
 }  // namespace perftest

@@ -51,12 +51,11 @@ void store_sizes(TestSpec& spec, std::string_view value) {
   }
 }
 
-void check_memory_types(TestSpec& /*spec*/, std::string_view value) {
+void store_memory_types(TestSpec& spec, std::string_view value) {
   const auto types = split(value, ',');
   if (types.size() > 2) throw UsageError("expected the sender's type and at most one more, the receiver's");
-  for (const std::string_view type : types) {
-    if (lower_case(type) != "host") throw UsageError("this version of Weft has only host memory");
-  }
+  spec.local_type = weft_memory_type_t(WEFT_MEMORY_TYPE_HOST + parse_choice(types.front(), kMemoryTypeNames));
+  spec.exposed_type = weft_memory_type_t(WEFT_MEMORY_TYPE_HOST + parse_choice(types.back(), kMemoryTypeNames));
 }
 
 std::string_view checked_name(std::string_view value) {
@@ -99,7 +98,8 @@ constexpr auto kFlags = std::to_array<Flag<TestSpec>>({
      [](TestSpec& spec, Value value) { spec.thread_mode = choose<weft_thread_mode_t>(value, kThreadModeNames); }},
     {{"-E", "MODE", "wait mode", "poll or sleep (poll, unless the threads are too many for the CPUs)"},
      [](TestSpec& spec, Value value) { spec.wait_mode = choose<WaitMode>(value, kWaitModeNames); }},
-    {{"-m", "TYPE[,TYPE]", "memory type", "the memory of sender and receiver: host"}, check_memory_types},
+    {{"-m", "TYPE[,TYPE]", "memory type", "the memory of sender and receiver: host, cuda or cuda-managed (host)"},
+     store_memory_types},
     {{"--registered", nullptr, nullptr, "use ordinary memory, not memory that Weft allocates (as -x cma does)"},
      [](TestSpec& spec, Value /*value*/) { spec.registered = true; }},
     {{"--verify", nullptr, nullptr, "check every byte and every atomic result"},
@@ -122,6 +122,10 @@ void check_together(const TestSpec& spec) {
   if (spec.kind.operation == Operation::kTag && spec.layout == Layout::kBcopy) {
     throw UsageError(text("%s has no bcopy layout (-D): it has short and zcopy", spec.kind.name));
   }
+  if (is_on_gpu(spec.local_type) && spec.layout == Layout::kBcopy) {
+    throw UsageError("the bcopy layout (-D) has the CPU copy the data, so the sender's memory (-m) must be host");
+  }
+  if (spec.uses_gpu() && spec.demands_cma()) throw UsageError("-x cma reaches no GPU memory (-m): try -x cuda_ipc");
   if (!spec.pieces.empty() && spec.layout.value_or(Layout::kZcopy) != Layout::kZcopy) {
     throw UsageError("a scattered message (-s with commas) needs the zcopy layout");
   }
@@ -141,7 +145,7 @@ void fill_defaults(TestSpec& spec) {
   if (spec.demands_cma()) spec.registered = true;
   if (is_atomic(spec.kind.operation)) {
     spec.layout = Layout::kShort;
-  } else if (!spec.layout && (spec.demands_cma() || !spec.pieces.empty())) {
+  } else if (!spec.layout && (spec.demands_cma() || !spec.pieces.empty() || is_on_gpu(spec.local_type))) {
     spec.layout = Layout::kZcopy;
   }
 }

@@ -59,6 +59,13 @@ inline constexpr std::array kLayoutNames = {"short", "bcopy", "zcopy"};
 enum class WaitMode { kPoll, kSleep };
 inline constexpr std::array kWaitModeNames = {"poll", "sleep"};
 
+// From WEFT_MEMORY_TYPE_HOST on.
+inline constexpr std::array kMemoryTypeNames = {"host", "cuda", "cuda-managed"};
+[[nodiscard]] constexpr bool is_on_gpu(weft_memory_type_t type) { return type != WEFT_MEMORY_TYPE_HOST; }
+[[nodiscard]] constexpr unsigned buffer_flag(weft_memory_type_t type) {
+  return is_on_gpu(type) ? WEFT_ANY_BUFFER : WEFT_HOST_BUFFER;
+}
+
 inline constexpr std::array kThreadModeNames = {"single", "serialized", "multi"};
 
 // Threads may share a worker, and each needs two of its handler ids.
@@ -85,11 +92,14 @@ struct TestSpec {
   unsigned threads = 1;
   weft_thread_mode_t thread_mode = WEFT_THREAD_SINGLE;
   std::optional<WaitMode> wait_mode;
-  bool registered = false;  // The buffers are ordinary memory, not Weft's own.
+  weft_memory_type_t local_type = WEFT_MEMORY_TYPE_HOST;    // Where sends come from, and where results go.
+  weft_memory_type_t exposed_type = WEFT_MEMORY_TYPE_HOST;  // What the peer reaches, and where messages go.
+  bool registered = false;  // The buffers on the host are ordinary memory, not Weft's own.
   bool verify = false;
 
   [[nodiscard]] bool is_ping_pong() const { return kind.shape == Shape::kPingPong; }
   [[nodiscard]] bool shares_worker() const { return thread_mode != WEFT_THREAD_SINGLE; }
+  [[nodiscard]] bool uses_gpu() const { return is_on_gpu(local_type) || is_on_gpu(exposed_type); }
   [[nodiscard]] bool demands_cma() const { return transport == "cma"; }
 };
 
