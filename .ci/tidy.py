@@ -52,10 +52,10 @@ def units_of_makefile() -> dict[str, Unit]:
 
 
 def unit_outside_makefile(source: str) -> Unit:
-    """A program that a test or a script compiles: it sees the public headers and MPI's."""
-    mpi = re.findall(r"^OMPI_CPPFLAGS = (.*)$", Path("Makefile").read_text(), re.MULTILINE)[0]
+    """A program that a test or a script compiles: it sees the public headers, MPI's and CUDA's."""
+    others = " ".join(re.findall(r"^(?:OMPI|CUDA)_CPPFLAGS = (.*)$", Path("Makefile").read_text(), re.MULTILINE))
     standard = "-std=gnu11" if source.endswith(".c") else "-std=c++20"
-    return Unit(source, [standard, f"-I{os.path.relpath(TOP / 'src/uct/api')}", *shlex.split(mpi)])
+    return Unit(source, [standard, f"-I{os.path.relpath(TOP / 'src/uct/api')}", *shlex.split(others)])
 
 
 @functools.cache

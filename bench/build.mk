@@ -23,3 +23,12 @@ bench_fabric_bench_SOURCES = bench/fabric_bench.cc
 bench_fabric_bench_CPPFLAGS = $(FABRIC_CFLAGS)
 bench_fabric_bench_LDADD = $(FABRIC_LIBS)
 endif
+
+# It takes only the driver's name from the stand-in, and no path.
+if HAVE_CUDA
+check_PROGRAMS += bench/gpu_bench
+bench_gpu_bench_SOURCES = bench/gpu_bench.cc
+bench_gpu_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+bench_gpu_bench_LDADD = libweft.la test/cuda/.libs/libcuda.so
+bench_gpu_bench_DEPENDENCIES = libweft.la test/cuda/libcuda.la
+endif

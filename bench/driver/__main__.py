@@ -10,11 +10,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import report
-from build import SOURCE, Places, build_program, build_weft
+from build import SOURCE, Places, build_program, build_stand_in, build_weft
 from launch import ISOLATE, Launcher, choose_cpus, running_guest
 from model import BenchError, Program, Row, Run
 from rounds import measure_row
-from rows import ON_A_CARD, ROWS
+from rows import GPU, ON_A_CARD, ROWS
 
 
 def positive(text: str) -> int:
@@ -85,6 +85,11 @@ def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program
     needed = {run.program for row in rows for run in row.runs}
     if not has_prefix and needed & {Program.WEFT, Program.MPI, Program.MPICH, Program.VERBS}:
         build_weft(places)
+    if any(row in GPU for row in rows):
+        try:
+            build_stand_in(places)
+        except BenchError as error:  # Its rows then say that cuda_copy is not open.
+            print(f"bench/run: {error}", file=sys.stderr)
     broken = {}
     for program in needed - {Program.VERBS}:
         try:

@@ -52,6 +52,14 @@ def build_weft(places: Places) -> None:
     call([SOURCE / "contrib" / "build", places.work, "--without-gtest"])
 
 
+def build_stand_in(places: Places) -> None:
+    """The tests' stand-in for the CUDA driver."""
+    (places.work / "stand-in").mkdir(parents=True, exist_ok=True)
+    headers = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
+    call([*shlex.split(os.environ.get("CXX", "g++")), "-std=c++20", "-O2", "-shared", "-fPIC", "-isystem", headers,
+          *sorted((SOURCE / "test" / "cuda").glob("*.cc")), "-o", places.work / "stand-in" / "libcuda.so.1"])
+
+
 def cache_sources() -> list[Path]:
     """The registration cache and the services that it uses. They are built with the library's own optimisation."""
     patterns = "memory/address_space memory/mapping* memory/registration_* sync/biased_lock sync/fence sync/futex"

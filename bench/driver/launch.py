@@ -50,7 +50,7 @@ class Launcher:
             return self.verbs_command(run)
         cpus = (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
         program = [str(self.places.binary(run.program)), *run.arguments.split()]
-        environment = ["env", *(word.format(peers=self.places.peers) for word in run.environment.split())]
+        environment = ["env", *(word.format(**vars(self.places)) for word in run.environment.split())]
         if run.program not in (Program.MPI, Program.MPICH):
             return [*environment, *program, f"cpu0={cpus[0]}", f"cpu1={cpus[1]}"]
         # The ranks are pinned behind mpirun's back, so it cannot tell when they share a core.

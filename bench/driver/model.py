@@ -47,7 +47,7 @@ class Run:
     label: str
     program: Program
     arguments: str
-    environment: str = ""  # NAME=value, in which {peers} stands for their folder.
+    environment: str = ""  # NAME=value, in which {peers} and {work} stand for those folders.
     mpirun: str = ""  # Options for mpirun.
     one_core: bool = False  # Both processes share a CPU.
 

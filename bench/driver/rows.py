@@ -246,4 +246,20 @@ OFI = [
     Row("ofi/put-1m-debian", GB_PER_S, *ofi(TCP_PUT), ratio(0.95)),
 ]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *CACHE, *VERBS, *OFI, *LIMITS]
+
+def beside_cuda(test: str) -> tuple[Run, tuple[Run, ...]]:
+    """Host memory, with a driver and without. The first run fails if it starts the driver."""
+    ours = weft(f"{test} beside=cuda_copy", STAND_IN, "with a driver")
+    return ours, (weft(test, "WEFT_TLS=^cuda", "without"),)
+
+
+STAND_IN = "LD_LIBRARY_PATH={work}/stand-in"
+
+# test/cuda/pack/run has the comparisons that need a GPU.
+GPU = [
+    Row("gpu/host-latency-8", NS, *beside_cuda("latency"), ratio(1.03), 2 * MANY - 1),
+    Row("gpu/host-rate-8", MILLION_PER_S, *beside_cuda("rate"), ratio(0.97), MANY),
+    Row("gpu/host-private-64k", GB_PER_S, *beside_cuda(transfer("64k", HOT // 4)), ratio(0.97), MANY),
+]
+
+ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *CACHE, *VERBS, *OFI, *GPU, *LIMITS]

@@ -1,7 +1,10 @@
 // The harness's adapter to Weft. Each try_ call returns false on back-pressure.
 #pragma once
 
+#include <dlfcn.h>
 #include <weft/weft.hpp>
+
+#include <algorithm>
 
 #include "../common/pair.h"
 #include "../common/payload.h"
@@ -13,9 +16,15 @@ class WeftLink {
   // Opens whatever the settings allow, as a program would.
   explicit WeftLink(const Options& options)
       : options_(options), worker_(context_, options.multi ? WEFT_THREAD_MULTI : WEFT_THREAD_SINGLE) {
-    bool found = options.beside.empty();
-    for (const weft::Interface& iface : worker_.interfaces()) found |= options.beside == iface.query().transport;
-    if (!found) fail("the worker has no " + options.beside + " interface");
+    const auto is_beside = [&](const weft_device_attr_t& device) {
+      return device.unusable == nullptr && options.beside == device.transport;
+    };
+    if (!options.beside.empty() && std::ranges::none_of(context_.devices(), is_beside))
+      fail(options.beside + " is not open");
+  }
+
+  ~WeftLink() {
+    if (options_.beside == "cuda_copy" && has_cuda_started()) fail("a program with only host memory has started CUDA");
   }
 
   // `handler(words)` must outlive the link.
@@ -96,6 +105,14 @@ class WeftLink {
   [[nodiscard]] const weft::Endpoint& endpoint() const { return endpoint_; }
 
  private:
+  // No context can exist before cuInit, until which every call gives this error.
+  static bool has_cuda_started() {
+    constexpr int kNotInitialized = 3;
+    void* count_devices = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuDeviceGetCount");
+    int count = 0;
+    return reinterpret_cast<int (*)(int*)>(count_devices)(&count) != kNotInitialized;
+  }
+
   static bool accepted(weft_status_t status) {
     if (status >= WEFT_OK) return true;
     if (status != WEFT_NO_RESOURCE) fail(weft_last_error());
