@@ -59,14 +59,11 @@ Status MemoryPool::grow() noexcept {
   if (capacity_ == shape_.max_elements) return Status::kNoResource;
   const size_t doubled = std::max(shape_.chunk_elements, std::min(capacity_, kLargestDoubling / stride_));
   const size_t wanted = std::min(doubled, shape_.max_elements - capacity_);
-  Status status = Status::kOk;
   for (size_t elements = wanted; elements != 0; elements /= 2) {  // a smaller chunk may still fit
-    status = add_chunk(elements);
-    if (status == Status::kOk) return status;
+    if (add_chunk(elements) == Status::kOk) return Status::kOk;
   }
-  return fail(status == Status::kSystem ? status : Status::kNoMemory,
-              "cannot grow pool \"%s\" by %zu bytes, nor by as little as %zu: %s", shape_.name, wanted * stride_,
-              stride_, last_error());
+  return fail(Status::kNoMemory, "cannot grow pool \"%s\" by %zu bytes, nor by as little as %zu: %s", shape_.name,
+              wanted * stride_, stride_, last_error());
 }
 
 Status MemoryPool::add_chunk(size_t elements) {

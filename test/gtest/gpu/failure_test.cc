@@ -38,7 +38,8 @@ void expect_driver_error(Side& side, const char* function, Side::Operation opera
   } else {
     message = weft_last_error();
   }
-  expect_status(status, WEFT_ERR_SYSTEM, where);
+  const bool is_of_a_pool = std::string_view(function) == "cuMemHostRegister";
+  expect_status(status, is_of_a_pool ? WEFT_ERR_NO_MEMORY : WEFT_ERR_SYSTEM, where);
   expect_words(message, {function, kError}, where);
 }
 

@@ -240,7 +240,7 @@ TEST_F(Api, BadTaggedCallsAreRefusedByNameAndChangeNothing) {
     expect_error(weft_tag_send(link, &bad_space, &piece, 1, 0, nullptr), kInvalid, {"tag space 4"});
     expect_error(weft_tag_send(link, &good, &null_piece, 1, 0, nullptr), kInvalid, {"buffer"});
     expect_error(weft_tag_send(link, &good, too_many.data(), too_many.size(), 0, nullptr), WEFT_ERR_TOO_LARGE);
-    expect_error(weft_tag_send(link, &good, &piece, 1, 8, nullptr), kInvalid, {"flags"});
+    expect_error(weft_tag_send(link, &good, &piece, 1, 1 << 30, nullptr), kInvalid, {"flags"});
     expect_error(weft_tag_send(link, &good, &piece, 1, 0, &no_callback), kInvalid, {"callback"});
     expect_error(weft_tag_send_short(nullptr, &good, nullptr, 0, 0), kInvalid, {"weft_tag_send_short", "endpoint"});
     expect_error(weft_tag_send_short(link, nullptr, nullptr, 0, 0), kInvalid, {"envelope"});
