@@ -6,7 +6,7 @@
 
 #include "common/timing.h"
 #include "harness/session.h"
-#include "harness/weft_link.h"
+#include "harness/weft_tags.h"
 
 namespace bench {
 namespace {
@@ -111,10 +111,17 @@ void put(const Options& options, const Peer& peer) {
   report_cycles(options, own, move, [&](Word stamp) { session.ask(stamp); });
 }
 
+// Of host memory, which must now be looked up.
+void started_tag_latency(const Options& options, const Peer& peer) {
+  start_driver();
+  tag_latency<WeftTags>(options, peer);
+}
+
 void run(Options options) {
   options.layout = Layout::kZcopy;
   if (options.test == "put") return run_pair(options, put<Place::kDevice>);
   if (options.test == "host-put") return run_pair(options, put<Place::kPlain>);
+  if (options.test == "tag-latency") return run_pair(options, started_tag_latency);
   if (options.test == "copy") return copy(options, Place::kDevice, Place::kDevice);
   if (options.test == "copy-in") return copy(options, Place::kPinned, Place::kDevice);
   if (options.test == "copy-out") return copy(options, Place::kDevice, Place::kPinned);

@@ -156,6 +156,18 @@ TEST_P(Hmem, AnAtomicHasItsOperandsResultsAndTargetOnGpus) {
   EXPECT_EQ(target.contents(), bytes_of({11.5, 22.5}));
 }
 
+TEST_P(Hmem, AnInitiatorWithoutItReachesAWordOnAGpu) {
+  open({}, {.caps = FI_ATOMIC | FI_HMEM});
+  const OnGpu target(*b, Bytes(8), 5);
+  const uint64_t one = 1;
+  for (uint64_t count = 0, old = 0; count < 3; ++count) {
+    post([&] { return fi_fetch_atomic(a->ep, &one, 1, nullptr, &old, nullptr, 0, 0, 5, FI_UINT64, FI_SUM, nullptr); });
+    next_good(*a);
+    EXPECT_EQ(old, count);
+  }
+  EXPECT_EQ(target.contents(), bytes_of<uint64_t>({3}));
+}
+
 TEST_P(Hmem, AnotherVendorsMemoryIsRefused) {
   open_with(0);
   Bytes memory(8);

@@ -94,3 +94,20 @@ def test_nvidias_assembler_takes_the_kernel(source, tmp_path, architecture):
     result = run(shutil.which("ptxas", path=":".join(map(str, folders))) or "ptxas", "--verbose", "--warning-as-error",
                  f"--gpu-name={architecture}", "kernel.ptx", cwd=tmp_path)
     assert f"entry function 'weft_atomic' for '{architecture}'" in result.stderr
+
+
+@pytest.mark.once
+def test_the_pack_is_small_and_runs_elsewhere_on_its_own_libraries(build, no_driver, tmp_path):
+    run("make", "--silent", "-C", build, "gpu-pack")
+    pack = Path(shutil.move(build / "weft-gpu-pack", tmp_path / "another place"))
+    assert sum(file.stat().st_size for file in pack.rglob("*")) < 60e6
+    assert "the CUDA driver was not found" in run(pack / "run", env=no_driver, status=1).stderr
+
+    loaded = run(pack / "run", "--stand-in", "weft_perftest", "-l", "-t", "put_bw", "-m", "cuda", "-n", "1",
+                 env={"LD_DEBUG": "libs", "WEFT_TLS": "sm,cuda"}).stderr.rpartition("transferring control: bin/")
+    libraries = re.findall(r"calling init: (.*\.so.*)", loaded[0].rpartition("transferring control")[2] + loaded[2])
+    assert len(libraries) > 5 and all(library.startswith(str(pack)) for library in libraries)
+
+    output = run(pack / "run", "--stand-in", env={"GTEST_FILTER": "CudaIpc.*", "ROUNDS": "1"}).stdout
+    assert re.search(r"PASSED  \] [1-9]\d tests", output)
+    assert len(re.findall(r"against .* \d+\.\d\dx", output)) == 6

@@ -107,8 +107,8 @@ ssize_t start(Endpoint& endpoint, const Atomic& atomic, const Request& request) 
   return endpoint.transmit(Lane::kMemory, kind, request, [&](Lane& lane, Operation& operation) {
     operation.flags &= ~FI_DELIVERY_COMPLETE;  // The answer proves it.
     // The target's provider could not keep its own atomics on GPU memory apart from Weft's.
-    const std::optional<weft_atomic_op_t> op =
-        endpoint.domain->has_hmem() ? std::nullopt : native_op(atomic, size, count);
+    const bool is_all_host = lane.lacks_gpus && endpoint.domain->buffer_flag() == WEFT_HOST_BUFFER;
+    const std::optional<weft_atomic_op_t> op = is_all_host ? native_op(atomic, size, count) : std::nullopt;
     return op ? post_native(lane, operation, atomic, *op, size) : post_request(lane, operation, atomic, size, count);
   });
 }
@@ -162,8 +162,9 @@ void on_atomic_answer(void* endpoint, const weft_message_t* message) {
   if (lane == nullptr || lane->unanswered.empty())
     return log_warning("a peer answered an atomic that was not asked for");
   Operation& operation = lane->unanswered.front();
-  AtomicAnswer answer = {FI_EIO};
+  AtomicAnswer answer = {FI_EIO, 1};
   if (message->length >= sizeof answer) std::memcpy(&answer, message->data, sizeof answer);
+  lane->lacks_gpus = answer.has_gpus == 0;
   if (answer.error == FI_EACCES) {
     return initiator.fail(operation, FI_EACCES,
                           "the target refused the atomic: its key is unknown, its range is "

@@ -31,7 +31,8 @@ struct AtomicRequest {
 
 // Followed by the old values, if they were asked for and there is no error.
 struct AtomicAnswer {
-  uint64_t error;
+  uint32_t error;
+  uint32_t has_gpus;  // whether any region of the target could lie on one
 };
 
 // The handlers of kAtomicRequest and kAtomicAnswer. Their argument is the Endpoint.

@@ -88,7 +88,7 @@ void on_atomic_request(void* endpoint, const weft_message_t* message) {
   guarded([&] {
     Operation& answer = target.spare_operation();
     answer.bytes.resize(sizeof(AtomicAnswer));
-    const AtomicAnswer header = {static_cast<uint64_t>(serve(*target.domain, *message, answer.bytes))};
+    const AtomicAnswer header = {uint32_t(serve(*target.domain, *message, answer.bytes)), target.domain->has_gpus()};
     std::memcpy(answer.bytes.data(), &header, sizeof header);
     answer.reply = message->reply;
     answer.unlink();

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "../gpu_driver.h"
 #include "address_vector.h"
 #include "atomic.h"
 #include "completion_queue.h"
@@ -46,11 +47,12 @@ Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
       fabric_(use(fabric)),
       memory_mode_(memory_mode_bits(attr_of(info).mr_mode)),
       has_hmem_((info.caps & FI_HMEM) != 0) {
-  if (has_hmem_ && (info.domain_attr->mr_mode & FI_MR_HMEM) == 0) ++gpu_users;
   check_offered(info);
   ops = &table;
   mr = &memory_table;
   require_started(weft_context_create(nullptr, &context_));
+  has_gpus_ = has_hmem_ && has_gpu_driver(context_);
+  if (has_gpus_ && (attr_of(info).mr_mode & FI_MR_HMEM) == 0) ++gpu_users;
 }
 
 void Domain::copy(void* to, const void* from, size_t length) const {

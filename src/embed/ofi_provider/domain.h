@@ -36,6 +36,7 @@ class Domain : public Object<Domain, fid_domain> {
   [[nodiscard]] weft_context_t* context() const { return context_; }
   [[nodiscard]] int memory_mode() const { return memory_mode_; }
   [[nodiscard]] bool has_hmem() const { return has_hmem_; }
+  [[nodiscard]] bool has_gpus() const { return has_gpus_; }  // FI_HMEM, and a driver
 
   // Tells Weft whether to look the application's buffers up.
   [[nodiscard]] unsigned buffer_flag() const {
@@ -54,6 +55,7 @@ class Domain : public Object<Domain, fid_domain> {
   Use<Fabric> fabric_;
   int memory_mode_;
   bool has_hmem_;
+  bool has_gpus_ = false;
   weft_context_t* context_ = nullptr;
 };
 

@@ -57,6 +57,7 @@ void Lane::close(unsigned flags, int code, const char* message) {
     while (!list->empty()) owner_.fail(list->front(), code, message);
   }
   release_keys();
+  lacks_gpus = false;
   weft_endpoint_close(std::exchange(connection, nullptr), flags, nullptr);
 }
 

@@ -41,6 +41,7 @@ class Lane : weft_completion_t {
   size_t max_tag_short = 0;
   size_t max_short = 0;
   size_t under_way = 0;
+  bool lacks_gpus = false;        // as an answer has said
   OperationList unanswered;       // the provider's own atomics, oldest first
   Lane* next_to_flush = nullptr;  // the endpoint's list
 

@@ -91,6 +91,7 @@ void MemoryRegion::register_with_weft(uint64_t requested_key) {
   const int mode = domain_->memory_mode();
   weft_memory_params_t params = {.size = sizeof params, .access = access_for(rights_)};
   if (!is_on_gpu_) params.type = WEFT_MEMORY_TYPE_HOST;
+  if (is_on_gpu_) params.access &= ~WEFT_ACCESS_REMOTE_ATOMIC;  // Weft's would not be atomic with the provider's
   if ((mode & FI_MR_PROV_KEY) == 0) {
     params.flags |= WEFT_MEMORY_CHOSEN_KEY;
     params.key = requested_key;

@@ -6,6 +6,7 @@
 #include <string>
 #include <weft/weft.hpp>
 
+#include "../gpu_driver.h"
 #include "../idler.h"
 #include "failure.h"
 #include "mutex.h"
@@ -20,14 +21,6 @@ void check_start(weft_status_t status) {
   if (status != WEFT_OK) end_job("cannot start", weft_last_error());
 }
 
-bool has_gpu_driver() {
-  auto device = sized<weft_device_attr_t>();
-  for (std::size_t index = 0; weft_context_query_device(context, index, &device) == WEFT_OK; ++index) {
-    if (device.unusable == nullptr && std::string_view(device.transport) == "cuda_copy") return true;
-  }
-  return false;
-}
-
 // In a plug-in, a thread's own variable takes a call to find, so it is used only where threads can meet.
 Idler& this_threads_idler() {
   static Idler shared;
@@ -40,7 +33,7 @@ Idler& this_threads_idler() {
 
 void open_worker(weft_handler_t on_message, weft_error_callback_t on_error) {
   check_start(weft_context_create(nullptr, &context));
-  buffer_flag = has_gpu_driver() ? WEFT_ANY_BUFFER : WEFT_HOST_BUFFER;
+  buffer_flag = has_gpu_driver(context) ? WEFT_ANY_BUFFER : WEFT_HOST_BUFFER;
   auto params = sized<weft_worker_params_t>();
   // Open MPI does not tell MPI_THREAD_SERIALIZED from the levels below it, and the mode costs nothing.
   params.thread_mode = thread_multiple ? WEFT_THREAD_MULTI : WEFT_THREAD_SERIALIZED;

@@ -6,6 +6,7 @@
 
 #include "ucs/sys/text.h"
 #include "uct/base/gpu/gpu_target.h"
+#include "uct/base/gpu/stager.h"
 
 namespace weft::uct {
 
@@ -200,6 +201,7 @@ void Endpoint::advance() {
   if (link_ != nullptr && !failure_) pump();
   if (!gate_.any(Gate::kShut)) return;
   if (link_ != nullptr && may_let_go()) let_go();
+  if (link_ != nullptr && failure_ && worker_.has_gpus()) worker_.stager().stop_outflows_of(*this);
   notify();
 }
 

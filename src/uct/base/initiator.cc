@@ -220,7 +220,7 @@ void Initiator::conclude(Operation& operation) {
   List<Operation, InIssueOrder>::remove(operation);
   users_ -= operation.is_internal() ? 0 : 1;
   overtakable_ -= operation.can_be_overtaken() ? 1 : 0;
-  landings_ -= operation.awaits_landing ? 1 : 0;
+  landings_ -= operation.awaits_landing && !operation.landing->reaches_peer() ? 1 : 0;
   operation.landing.reset();  // these two wait until no GPU touches the buffers
   operation.outflow.reset();
   ++steps_;

@@ -39,13 +39,14 @@ Status Initiator::land(OperationPtr operation, Bytes result) {
 
 void Initiator::await_landing(Operation& operation) {
   operation.awaits_landing = true;
-  ++landings_;
+  landings_ += operation.landing->reaches_peer() ? 0 : 1;
 }
 
 void Operation::on_landed() {
   if (!awaits_landing) return;  // more is to come
   endpoint.on_writable();       // a failed endpoint may be waiting for this
-  endpoint.initiator().finish(*this, Status::kOk);
+  // A peer that has closed may have reused its memory.
+  endpoint.initiator().finish(*this, landing->reaches_peer() ? endpoint.link().check_peer() : Status::kOk);
 }
 
 }  // namespace weft::uct

@@ -41,8 +41,10 @@ Status Calls::explain(const char* function, CUresult result) const {
   const char* name = nullptr;
   if (cuGetErrorName(result, &name) != CUDA_SUCCESS)
     return fail(Status::kSystem, "%s failed with CUDA error %d", function, int(result));
-  return fail(result == CUDA_ERROR_OUT_OF_MEMORY ? Status::kNoMemory : Status::kSystem, "%s failed with %s", function,
-              name);
+  // The last two end when older mappings are closed.
+  const bool is_shortage =
+      result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_ALREADY_MAPPED || result == CUDA_ERROR_TOO_MANY_PEERS;
+  return fail(is_shortage ? Status::kNoMemory : Status::kSystem, "%s failed with %s", function, name);
 }
 
 }  // namespace weft::uct::cuda

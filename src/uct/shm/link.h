@@ -147,6 +147,7 @@ class ShmLink final : public Link,
 
   std::array<SharedCopy, Lane::kJobs> copies_;
   std::vector<uint64_t> wanted_segments_;
+  uint64_t gpu_owner_ = 0;  // of the peer's memory that it has mapped
   ucs::Callback helper_{Action::bind<&ShmLink::help>(this)};
 
   Control control_;

@@ -184,6 +184,7 @@ void ShmLink::on_end(Status status) {
 }
 
 void ShmLink::close() {
+  if (gpu_owner_ != 0) iface_.worker().context().gpus().unmap_all_of(gpu_owner_);  // or it could never be reused
   for (SharedCopy& copy : copies_) {
     if (!copy.is_free()) copy.revoke(*peer_);
   }

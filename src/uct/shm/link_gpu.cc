@@ -43,6 +43,7 @@ Status ShmLink::transfer_on_gpu(Operation& operation, RemoteKey& key, uint64_t a
     return endpoint_->initiator().copy_on_gpu(operation, {peer_, reinterpret_cast<std::byte*>(theirs)});
   }
   Gpus& gpus = iface_.worker().context().gpus();
+  gpu_owner_ = part.share.owner;
   auto mapped = gpus.map(*operation.data.gpu(), part.share, theirs, operation.data.remaining());
   if (mapped.ok()) return endpoint_->initiator().copy_on_gpu(operation, *mapped);
   gpus.note_unmapped();

@@ -203,5 +203,72 @@ TEST_P(EveryPathBetweenGpus, OnTheStandInAGetWhoseDataHasComeSucceedsThoughThePe
       });
 }
 
+TEST_P(EveryPathBetweenGpus, OnTheStandInAFailedEndpointsPutKeepsNoStagingBufferFromItsGet) {
+  set("WEFT_EMULATE=y");
+  set("WEFT_GPU_STAGING_BUFFERS=2");
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        const Storage buffer(kDevice, 8 + kLength);
+        expect_zeroes(remote.get(kZcopy, 8));
+        side.barrier();
+        DRIVER(stand_in_hold)(true);
+        Tracker got;
+        Tracker put;
+        side.start(got, [&](auto* done) { return remote.try_get(kZcopy, buffer.bytes().first(8), 0, done); });
+        side.start(put, [&](auto* done) { return remote.try_put(kZcopy, buffer.bytes().last(kLength), 0, 0, done); });
+        side.until([&] { return gpu_counters(side).staging_waits != 0; });
+        side.tell(0);
+        side.until([&] { return query(weft_endpoint_query, remote).status == WEFT_ERR_PEER_CLOSED; });
+        DRIVER(stand_in_hold)(false);
+        side.until([&] { return got.done() && put.done(); });
+        EXPECT_EQ(got.status(), WEFT_OK);
+        EXPECT_EQ(put.status(), WEFT_ERR_PEER_CLOSED);
+      },
+      [](Side& target) {
+        target.expose(kLength);
+        target.barrier();
+        target.hear<int>();
+        target.destroy_worker();
+      });
+}
+
+TEST_P(CudaIpc, OnTheStandInADirectGetFailsIfThePeerClosesMeanwhileAndItsMemoryIsUnmapped) {
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        const Storage buffer(kDevice, kLength);
+        DRIVER(stand_in_hold)(true);
+        Tracker got;
+        side.start(got, [&](auto* done) { return remote.try_get(kZcopy, buffer.bytes(), 0, done); });
+        side.tell(0);
+        side.hear<int>(kPartner, kAway);
+        DRIVER(stand_in_hold)(false);
+        side.until([&] { return got.done(); });
+        EXPECT_EQ(got.status(), WEFT_ERR_PEER_CLOSED);
+        side.until([] { return DRIVER(stand_in_calls)("cuIpcCloseMemHandle") == 1; });
+      },
+      [](Side& target) {
+        target.expose(kLength);
+        target.hear<int>();
+        target.destroy_worker();
+        target.tell(0);
+      });
+}
+
+TEST_P(CudaIpc, OnTheStandInAMappingThatOlderOnesBlockIsTriedAgainWithoutThem) {
+  run(
+      [](Side& side) {
+        expect_zeroes(side.attach().get(kZcopy, kLength));
+        DRIVER(stand_in_fail)("cuIpcOpenMemHandle", CUDA_ERROR_ALREADY_MAPPED, 0);
+        expect_zeroes(side.attach().get(kZcopy, kLength));
+        EXPECT_EQ(DRIVER(stand_in_calls)("cuIpcCloseMemHandle"), 1);
+        EXPECT_EQ(DRIVER(stand_in_calls)("cuIpcOpenMemHandle"), 3);
+      },
+      [](Side& target) {
+        for (int region = 0; region < 2; ++region) target.expose(kLength);
+      });
+}
+
 }  // namespace
 }  // namespace weft::test

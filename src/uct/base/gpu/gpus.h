@@ -44,6 +44,8 @@ class Gpus {
   // Where the GPU finds the byte that the owner has at `address`, for as long as the pointer is kept.
   Result<std::shared_ptr<std::byte>> map(Gpu& gpu, const GpuShare& share, uint64_t address, size_t length);
 
+  void unmap_all_of(uint64_t owner) { mappings_.forget(owner); }
+
   // Warns, once, that a peer's memory is staged, for the reason in last_error().
   void note_unmapped();
 

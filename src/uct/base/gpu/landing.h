@@ -54,6 +54,7 @@ class Landing {
   [[nodiscard]] uint64_t old_value() const { return *old_value_; }
 
   [[nodiscard]] Gpu& gpu() const;
+  [[nodiscard]] bool reaches_peer() const { return mapping_ != nullptr; }
   [[nodiscard]] bool is_busy() const { return runs_ != 0 || errand_.linked(); }
   Status status() const { return errand_.failure.raise(); }
 

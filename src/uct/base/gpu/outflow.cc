@@ -22,17 +22,18 @@ Outflow::Outflow(Endpoint& endpoint, GpuQueues& queues, const Pieces& source, si
       unsent_(source.first(length)),
       unread_(unsent_) {}
 
-Outflow::~Outflow() {
+void Outflow::stop() {
+  StagingUser::unlink();
   if (!buffers_.empty()) buffers_.back().errand.abandon();
   while (!buffers_.empty()) put_back(buffers_.front());
 }
 
 Status Outflow::read_ahead() {
-  return buffers_.empty() && !linked() && !failure_ && stager_.pool().has_spare() ? read_one() : Status::kOk;
+  return buffers_.empty() && !is_queued() && !failure_ && stager_.pool().has_spare() ? read_one() : Status::kOk;
 }
 
 Status Outflow::send(FrameType type) {
-  if (!buffers_.empty()) unlink();  // its link may have room again
+  if (!buffers_.empty()) StagingUser::unlink();  // its link may have room again
   Link& link = endpoint_.link();
   while (unsent_.remaining() != 0) {
     WEFT_TRY(read());
@@ -61,7 +62,7 @@ Status Outflow::send(FrameType type) {
 Status Outflow::read() {
   WEFT_TRY(failure_.raise());
   while (unread_.remaining() != 0 && buffer_count_ < kDepth) {
-    if (buffers_.empty() ? linked() : !stager_.pool().has_free()) break;
+    if (buffers_.empty() ? is_queued() : !stager_.pool().has_free()) break;
     WEFT_TRY(read_one());
   }
   return Status::kOk;

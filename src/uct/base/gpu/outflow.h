@@ -8,11 +8,14 @@ namespace weft::uct {
 struct GpuQueues;
 
 // Destroying it blocks until the GPU reads its source no more.
-class Outflow final : private StagingUser {
+class Outflow final : private StagingUser, public ListNode<Outflow> {
  public:
   // For the first `length` bytes of `source`. With a region, nothing is read once that has been released.
   Outflow(Endpoint& endpoint, GpuQueues& queues, const Pieces& source, size_t length, const Region* region);
-  ~Outflow();
+  ~Outflow() { stop(); }
+
+  // Gives up its buffers and its place in the queue for them.
+  void stop();
 
   // While other data is ahead of it on the link: gets its first bytes ready, if a buffer can be spared.
   Status read_ahead();
@@ -22,6 +25,7 @@ class Outflow final : private StagingUser {
   Status send(FrameType type);
 
   [[nodiscard]] size_t remaining() const { return unsent_.remaining(); }
+  [[nodiscard]] Endpoint& endpoint() const { return endpoint_; }
 
  private:
   friend struct RetireOutflow;
@@ -30,6 +34,7 @@ class Outflow final : private StagingUser {
   void on_filled() override;
   void give_up_buffers() override;
 
+  [[nodiscard]] bool is_queued() const { return StagingUser::linked(); }
   Status read();
   Status read_one();
   Status fill(StagingBuffer& buffer);

@@ -54,7 +54,15 @@ Result<LandingPtr> Stager::make_landing(Gpu& gpu, Action on_landed) {
 
 Result<OutflowPtr> Stager::make_outflow(Endpoint& endpoint, const Pieces& source, size_t length, const Region* region) {
   GpuQueues& queues = *WEFT_TRY(queues_of(*source.gpu()));
-  return OutflowPtr(WEFT_TRY(outflows_.make(endpoint, queues, source, length, region)));
+  OutflowPtr outflow(WEFT_TRY(outflows_.make(endpoint, queues, source, length, region)));
+  open_outflows_.push_back(*outflow);
+  return outflow;
+}
+
+void Stager::stop_outflows_of(const Endpoint& endpoint) {
+  for (Outflow& outflow : open_outflows_) {
+    if (&outflow.endpoint() == &endpoint) outflow.stop();
+  }
 }
 
 Result<Bytes> Stager::copy_to_host(Gpu& gpu, Bytes data) {

@@ -42,6 +42,9 @@ class Stager {
   Result<OutflowPtr> make_outflow(Endpoint& endpoint, const Pieces& source, size_t length,
                                   const Region* region = nullptr);
 
+  // For an endpoint that will send no more, but may last while others wait for buffers.
+  void stop_outflows_of(const Endpoint& endpoint);
+
   // For a short operation, which cannot wait for progress: blocks, and gives a copy that lasts until the next call.
   Result<Bytes> copy_to_host(Gpu& gpu, Bytes data);
 
@@ -75,6 +78,7 @@ class Stager {
   Inflow inflow_;
   ucs::ObjectPool<Landing> landings_;
   ucs::ObjectPool<Outflow> outflows_;
+  List<Outflow, Outflow> open_outflows_;
   List<Errand, Errand> ended_;
   std::vector<std::byte> short_copy_;
   Counters counters_;
