@@ -259,6 +259,7 @@ STAND_IN = "LD_LIBRARY_PATH={work}/stand-in"
 GPU = [
     Row("gpu/host-latency-8", NS, *beside_cuda("latency"), ratio(1.03), 2 * MANY - 1),
     Row("gpu/host-rate-8", MILLION_PER_S, *beside_cuda("rate"), ratio(0.97), MANY),
+    Row("gpu/host-tag-rate-8", MILLION_PER_S, *beside_cuda("tag-rate count=32"), None, MANY),
     Row("gpu/host-private-64k", GB_PER_S, *beside_cuda(transfer("64k", HOT // 4)), ratio(0.97), MANY),
 ]
 

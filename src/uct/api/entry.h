@@ -80,7 +80,8 @@ Status look_up(const Worker& worker, unsigned flags, Buffers& buffers) noexcept;
 
 // Finds out which pieces lie in GPU memory.
 [[gnu::always_inline]] inline Status place(const Worker& worker, unsigned flags, Buffers& buffers) {
-  return needs_look_up(worker, flags) ? look_up(worker, flags, buffers) : Status::kOk;
+  if (!needs_look_up(worker, flags) || worker.context().gpus().is_surely_host(buffers.iov)) return Status::kOk;
+  return look_up(worker, flags, buffers);
 }
 
 // Checks the pieces, and fills in the buffers.

@@ -25,10 +25,12 @@ class CudaDriver final : public GpuDriver {
   explicit CudaDriver(const Calls& calls) : calls_(calls) {}
 
   Result<MemoryInfo> locate(const void* address) override;
+  bool is_surely_host(const void* address) const noexcept override;
   Result<std::span<const GpuInfo>> list() override;
   Result<Gpu*> open(unsigned index) override;
 
  private:
+  CUresult ask_type(const void* address, MemoryType& found) const;
   Result<MemoryType> type_of(const void* address) const;
   Result<Attributes> attributes_of(const void* address) const;
   Result<GpuInfo> describe(int ordinal) const;
@@ -44,19 +46,27 @@ class CudaDriver final : public GpuDriver {
 // ---- Buffers
 
 // Every host buffer takes this call, so it asks for no more than it must.
-Result<MemoryType> CudaDriver::type_of(const void* address) const {
+inline CUresult CudaDriver::ask_type(const void* address, MemoryType& found) const {
   unsigned type = 0;
   unsigned is_managed = 0;
   std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
   auto values = std::to_array<void*>({&type, &is_managed});
   const CUresult result = calls_.cuPointerGetAttributes(names.size(), names.data(), values.data(), to_driver(address));
-  if (result == CUDA_SUCCESS) {
-    if (is_managed != 0) return MemoryType::kCudaManaged;
-    return type == CU_MEMORYTYPE_DEVICE ? MemoryType::kCuda : MemoryType::kHost;
-  }
-  // A driver that has not been started, or would not start, has no memory.
-  int count = 0;
-  if (result == CUDA_ERROR_NOT_INITIALIZED || calls_.cuDeviceGetCount(&count) != CUDA_SUCCESS) return MemoryType::kHost;
+  found = is_managed != 0 ? MemoryType::kCudaManaged
+                          : (type == CU_MEMORYTYPE_DEVICE ? MemoryType::kCuda : MemoryType::kHost);
+  return result == CUDA_ERROR_NOT_INITIALIZED ? CUDA_SUCCESS : result;  // until it is started, it has no memory
+}
+
+bool CudaDriver::is_surely_host(const void* address) const noexcept {
+  MemoryType type{};
+  return ask_type(address, type) == CUDA_SUCCESS && type == MemoryType::kHost;
+}
+
+Result<MemoryType> CudaDriver::type_of(const void* address) const {
+  MemoryType type{};
+  const CUresult result = ask_type(address, type);
+  if (result == CUDA_SUCCESS) return type;
+  if (int count = 0; calls_.cuDeviceGetCount(&count) != CUDA_SUCCESS) return MemoryType::kHost;  // it would not start
   return calls_.explain("cuPointerGetAttributes", result);
 }
 

@@ -105,6 +105,7 @@ class GpuDriver : public Driver {
 
   // It never starts the vendor's library: until the program has, all memory is the host's.
   virtual Result<MemoryInfo> locate(const void* address) = 0;
+  virtual bool is_surely_host(const void* address) const noexcept = 0;  // the same, at less cost
 
   // These do start it. The list is not empty, and lasts as long as the driver.
   virtual Result<std::span<const GpuInfo>> list() = 0;

@@ -53,6 +53,12 @@ Result<MemoryInfo> Gpus::locate(const void* data, size_t length, MemoryType stat
               found.size, to_string(found.type), found.base);
 }
 
+bool Gpus::is_surely_host(Iov iov) const noexcept {
+  if (iov.size() != 1) return iov.empty();
+  const Region* region = region_of(iov[0]);
+  return region != nullptr ? region->gpu() == nullptr : driver_->is_surely_host(iov[0].buffer);
+}
+
 Result<Placement> Gpus::place(Iov iov, MemoryType stated) const {
   Placement placement;
   for (size_t index = 0; index < iov.size(); ++index) {

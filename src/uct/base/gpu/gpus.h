@@ -34,6 +34,7 @@ class Gpus {
 
   // Fails for GPU memory that ends before the bytes do, or that is not of the type stated.
   Result<MemoryInfo> locate(const void* data, size_t length, MemoryType stated = MemoryType::kUnknown) const;
+  [[nodiscard]] bool is_surely_host(Iov iov) const noexcept;  // only with a driver
   Result<Placement> place(Iov iov, MemoryType stated) const;
 
   Result<GpuMemory> allocate(MemoryType type, unsigned index, size_t length) const;
