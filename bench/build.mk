@@ -11,10 +11,13 @@ bench_weft_cache_bench_CPPFLAGS = $(INTERNAL_CPPFLAGS)
 bench_weft_cache_bench_LDADD = libweft_parts.la
 
 if HAVE_OMPI
-check_PROGRAMS += bench/mpi_bench
+check_PROGRAMS += bench/mpi_bench bench/mpi_scale
 bench_mpi_bench_SOURCES = bench/mpi_bench.cc
 bench_mpi_bench_CPPFLAGS = $(OMPI_CPPFLAGS)
 bench_mpi_bench_LDADD = $(OMPI_LDFLAGS) -lmpi
+bench_mpi_scale_SOURCES = bench/mpi_scale.cc
+bench_mpi_scale_CPPFLAGS = $(OMPI_CPPFLAGS)
+bench_mpi_scale_LDADD = $(OMPI_LDFLAGS) -lmpi
 endif
 
 if HAVE_LIBFABRIC

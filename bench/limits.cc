@@ -5,9 +5,8 @@
 
 #include <atomic>
 
+#include "common/bare_ways.h"
 #include "common/pair.h"
-#include "common/payload.h"
-#include "common/timing.h"
 
 namespace bench {
 namespace {
@@ -135,8 +134,9 @@ void cma(const Options& options) {
   });
 }
 
-// A loopback socket, polled with recv.
-void tcp_latency(const Options& options) {
+// Runs `side(peer, calls)` at the two ends of a loopback connection.
+template <class Side>
+void over_tcp(const Options& options, Side side) {
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   socklen_t length = sizeof address;
   auto* name = reinterpret_cast<sockaddr*>(&address);
@@ -151,19 +151,36 @@ void tcp_latency(const Options& options) {
     const int end = ends[peer.side()];
     const int on = 1;
     check_system(setsockopt(end, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0, "set TCP_NODELAY");
+    side(peer, SocketCalls{end});
+  });
+}
+
+void tcp_latency(const Options& options) {
+  over_tcp(options, [](const Peer& peer, SocketCalls calls) {
     const auto round_trip = [&](Word i) {
       Word word = 0;
-      if (peer.leads()) send(end, &i, sizeof i, 0);
-      while (recv(end, &word, sizeof word, MSG_DONTWAIT) <= 0) {
-      }
+      if (peer.leads()) calls.send(Words(&i, 1));
+      calls.receive(Words(&word, 1));
       check_pattern({&word, 1}, i);
-      if (!peer.leads()) send(end, &i, sizeof i, 0);
+      if (!peer.leads()) calls.send(Words(&i, 1));
     };
     measure(peer, 30'000, round_trip, half_round_trip);
   });
 }
 
+void bare_sweep(const Options& options) {
+  if (options.transport == "tcp") {
+    return over_tcp(options, [&](const Peer& peer, SocketCalls calls) { sweep_buffers(options, calls, peer.leads()); });
+  }
+  SharedSlots slots;
+  run_pair(options, [&](const Options&, const Peer& peer) {
+    slots.take_side(peer.side());
+    sweep(options, slots, peer.leads());
+  });
+}
+
 void run(const Options& options) {
+  if (options.test.starts_with("sweep-")) return bare_sweep(options);
   if (options.test == "latency") return latency(options);
   if (options.test == "rate") return rate(options);
   if (options.test == "copy") return copy(options);

@@ -3,8 +3,7 @@
 #define MPICH_SKIP_MPICXX 1
 #include <mpi.h>
 
-#include "common/payload.h"
-#include "common/timing.h"
+#include "common/sweep.h"
 
 namespace bench {
 namespace {
@@ -22,20 +21,24 @@ class Job {
   [[nodiscard]] bool leads() const { return rank_ == 0; }
   [[nodiscard]] int other() const { return 1 - rank_; }
 
-  void send(Words words) const { MPI_Send(words.data(), bytes(words), MPI_BYTE, other(), 0, MPI_COMM_WORLD); }
-  void receive(Words words) const {
-    MPI_Recv(words.data(), bytes(words), MPI_BYTE, other(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  void send(Data data) const { MPI_Send(data.words, bytes(data), MPI_BYTE, other(), 0, MPI_COMM_WORLD); }
+  void receive(Data data) const {
+    MPI_Recv(data.words, bytes(data), MPI_BYTE, other(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  void exchange(Data out, Data in) const {
+    MPI_Sendrecv(out.words, bytes(out), MPI_BYTE, other(), 0, in.words, bytes(in), MPI_BYTE, other(), 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
   }
   // An empty message, which tells the other rank that it may go on.
-  void notify() const { send({}); }
-  void await() const { receive({}); }
+  void notify() const { send(Words()); }
+  void await() const { receive(Words()); }
 
   // Both ranks call `step(stamp)` equally often, with stamps 1, 2, 3... The leader reports `figure(steps a second)`.
   template <class Step, class Figure>
   void measure(Step step, Figure figure) const {
     Word stamp = 0;
     const auto batch = [&](Word count) {
-      leads() ? send({&count, 1}) : receive({&count, 1});
+      leads() ? send(Words(&count, 1)) : receive(Words(&count, 1));
       for (Word i = 0; i < count; i++) step(++stamp);
       leads() ? await() : notify();
       return count;
@@ -45,7 +48,7 @@ class Job {
     }
   }
 
-  static int bytes(Words words) { return static_cast<int>(words.size_bytes()); }
+  static int bytes(Data data) { return static_cast<int>(data.size); }
 
  private:
   const Options& options_;
@@ -144,6 +147,7 @@ void one_sided(const Options& options, const Job& job, Figure figure) {
 
 void run(const Options& options) {
   const Job job(options);
+  if (options.test.starts_with("sweep-")) return sweep_buffers(options, job, job.leads());
   if (options.test == "latency") return latency(options, job);
   if (options.test == "bandwidth") return bandwidth(options, job);
   if (options.test == "rate") return rate(options, job);

@@ -1,5 +1,6 @@
 // The harness over Weft, with the tests that only Weft can run.
 #include "harness/harness.h"
+#include "harness/weft_crowd.h"
 #include "harness/weft_flood.h"
 #include "harness/weft_link.h"
 #include "harness/weft_tags.h"
@@ -29,9 +30,11 @@ void run(const Options& options) {
   if (options.test == "thread-messages") return run_pair(options, thread_messages);
   if (options.test == "thread-puts") return run_pair(options, thread_puts);
   if (options.test == "queued-gets") return run_pair(options, queued_gets);
+  if (options.test == "crowded-latency") return run_pair(options, latency<CrowdedLink>);
+  if (options.test == "crowded-progress") return run_pair(options, idle_progress);
   if (options.test == "idle-wait") return run_pair(options, idle_wait);
   if (options.test == "tag-match-posted" || options.test == "tag-match-unexpected") return tag_match(options);
-  if (options.test.starts_with("tag-")) return run_tag_test<WeftTags>(options);
+  if (options.test.starts_with("tag-") || options.test.starts_with("sweep-")) return run_tag_test<WeftTags>(options);
   run_common_test<WeftLink>(options);
 }
 

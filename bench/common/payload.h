@@ -13,6 +13,17 @@ namespace bench {
 using Word = std::uint64_t;
 using Words = std::span<Word>;
 
+// Any number of bytes, from the start of a word.
+struct Data {
+  Data(Word* start, std::size_t length) : words(start), size(length) {}
+  Data(Words whole) : Data(whole.data(), whole.size_bytes()) {}  // NOLINT(google-explicit-constructor)
+
+  [[nodiscard]] char* bytes() const { return reinterpret_cast<char*>(words); }
+
+  Word* words;
+  std::size_t size;
+};
+
 // Zeroed, page-aligned and already resident.
 class Buffer {
  public:
@@ -83,6 +94,23 @@ inline void write_pattern(Words words, Word stamp) {
 
 inline void check_pattern(std::span<const Word> words, Word stamp) {
   if (words.size() != 1 || words[0] != stamp) pattern::check(words, stamp);
+}
+
+// A last word that is cut short has the first bytes of its value.
+inline void write_bytes(Data data, Word stamp) {
+  const std::size_t whole = data.size / sizeof(Word);
+  if (whole != 0) write_pattern({data.words, whole}, stamp);
+  for (std::size_t i = whole * sizeof(Word), rest = stamp + whole; i < data.size; i++, rest >>= 8)
+    data.bytes()[i] = char(rest);
+}
+
+inline void check_bytes(Data data, Word stamp) {
+  const std::size_t whole = data.size / sizeof(Word);
+  if (whole != 0) check_pattern({data.words, whole}, stamp);
+  for (std::size_t i = whole * sizeof(Word), rest = stamp + whole; i < data.size; i++, rest >>= 8) {
+    if (data.bytes()[i] != char(rest))
+      fail("wrong data: byte " + std::to_string(i) + " of " + std::to_string(data.size));
+  }
 }
 
 }  // namespace bench

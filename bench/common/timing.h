@@ -1,6 +1,7 @@
 // Times an operation for a set time, whatever its speed.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
 
@@ -16,14 +17,14 @@ inline double now(clockid_t clock = CLOCK_MONOTONIC) {
 // round trip and the clock are lost in a batch. The result is a mean, so stalls count.
 template <class Batch>
 double operations_per_second(double seconds, Batch batch) {
-  constexpr double kShortestBatch = 0.004;
-  constexpr double kWarmUp = 0.03;
+  const double warm_up = std::min(0.03, seconds / 2);
+  const double shortest_batch = warm_up / 8;
   std::uint64_t size = 1;
   batch(size);  // It may connect, or grow a pool.
-  for (const double start = now(); now() - start < kWarmUp;) {
+  for (const double start = now(); now() - start < warm_up;) {
     const double before = now();
     batch(size);
-    if (now() - before < kShortestBatch) size *= 2;
+    if (now() - before < shortest_batch) size *= 2;
   }
 
   const double start = now();

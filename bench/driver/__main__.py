@@ -10,11 +10,15 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import report
-from build import SOURCE, Places, build_program, build_stand_in, build_weft
-from launch import ISOLATE, Launcher, choose_cpus, running_guest
-from model import BenchError, Program, Row, Run
-from rounds import measure_row
-from rows import GPU, ON_A_CARD, ROWS
+from build import SOURCE, Places, build_stand_in, build_weft, prepare
+from launch import ISOLATE, Launcher, choose_cpus, read_figure, read_points, running_guest
+from model import BenchError, Program, Row, Run, Sweep
+from plots import load_pyplot, write_plots
+from rounds import Result, measure_row
+from rows import GPU, ON_A_CARD, ROWS, SWEEPS
+from sweeps import SweepResult, measure_sweep
+
+EVERYTHING: list[Row | Sweep] = [*ROWS, *SWEEPS]
 
 
 def positive(text: str) -> int:
@@ -44,13 +48,13 @@ def rdma_port(text: str) -> str:
     return text
 
 
-def matching_rows(pattern: str) -> list[Row]:
+def matching_rows(pattern: str) -> list[Row | Sweep]:
     try:
-        rows = [row for row in ROWS if re.search(pattern, row.name)]
+        rows = [row for row in EVERYTHING if re.search(pattern, row.name)]
     except re.error as error:
         raise argparse.ArgumentTypeError(f'"{pattern}" is not a regular expression: {error}') from None
     if not rows:
-        raise argparse.ArgumentTypeError(f'no row matches "{pattern}": they are {", ".join(row.name for row in ROWS)}')
+        raise argparse.ArgumentTypeError(f'no row matches "{pattern}": they are {", ".join(row.name for row in EVERYTHING)}')
     return rows
 
 
@@ -62,15 +66,16 @@ def parse_arguments() -> argparse.Namespace:
         epilog="The exit status is 1 if a row failed, but not if it missed its target. See docs/performance.md.",
     )
     add = parser.add_argument
-    add("--only", metavar="PATTERN", type=matching_rows, default=ROWS, help="rows whose names match this regex")
+    add("--only", metavar="PATTERN", type=matching_rows, default=EVERYTHING, help="rows whose names match this regex")
     add("--rounds", metavar="N", type=positive, help="rounds for every row (default: 3 to 41, by row)")
     add("--json", metavar="FILE", type=Path, help="also write every sample to this file")
+    add("--plots", metavar="DIR", type=Path, help="also draw the sweeps, as SVG files in this folder")
     add("--prefix", metavar="DIR", type=installed_weft, help="measure the Weft installed here; do not build it")
     add("--peers", metavar="DIR", type=Path, default=cache / "weft" / "peers", help="default: %(default)s")
     add("--work", metavar="DIR", type=Path, default=SOURCE / "build-bench", help="for builds (default: %(default)s)")
     add("--cpus", metavar="A,B", type=cpu_pair, help="default: the first two cores")
     add("--card", metavar="PORT", type=rdma_port, help="only the rows of rc, on this port and not in the guest")
-    add("--verbose", "-v", action="store_true", help="print every sample, of the slower baselines too")
+    add("--verbose", "-v", action="store_true", help="print every sample, of the slower baselines too, and every size")
     add("--commands", action="store_true", help="build, then print each run's command instead of measuring")
     arguments = parser.parse_args()
     if arguments.card:
@@ -80,10 +85,10 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
+def build_all(rows: list[Row | Sweep], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
     """Builds what the rows need. Returns the programs that could not be built, which fail only their own rows."""
     needed = {run.program for row in rows for run in row.runs}
-    if not has_prefix and needed & {Program.WEFT, Program.MPI, Program.MPICH, Program.VERBS}:
+    if not has_prefix and any(program.is_script or program in (Program.WEFT, Program.MPI, Program.MPICH) for program in needed):
         build_weft(places)
     if any(row in GPU for row in rows):
         try:
@@ -91,16 +96,16 @@ def build_all(rows: list[Row], places: Places, has_prefix: bool) -> dict[Program
         except BenchError as error:  # Its rows then say that cuda_copy is not open.
             print(f"bench/run: {error}", file=sys.stderr)
     broken = {}
-    for program in needed - {Program.VERBS}:
+    for program in needed:
         try:
-            build_program(program, places)
+            prepare(program, places)
         except BenchError as error:
             print(f"bench/run: {error}", file=sys.stderr)
             broken[program] = BenchError(f"{program.value} could not be built: see above")
     return broken
 
 
-def print_commands(rows: list[Row], launcher: Launcher) -> None:
+def print_commands(rows: list[Row | Sweep], launcher: Launcher) -> None:
     for row in rows:
         for run in row.runs:
             print(f"{shlex.join([str(ISOLATE), *launcher.command(run)])}  # {row.name}: {run.label}")
@@ -117,21 +122,34 @@ def compare(arguments: argparse.Namespace) -> int:
         print_commands(arguments.only, launcher)
         return 1 if broken else 0
 
-    def measure(run: Run) -> float:
+    if arguments.plots:
+        load_pyplot()
+        arguments.plots.mkdir(parents=True, exist_ok=True)
+
+    def output_of(run: Run) -> str:
         if run.program in broken:
             raise broken[run.program]
-        return launcher.measure(run)
+        return launcher.output_of(run)
 
     machine = report.describe_machine(launcher.cpus)
     print("; ".join(f"{name}: {value}" for name, value in machine.items()), report.HEADING.rstrip(), sep="\n")
-    results = []
+    rows, sweeps = [], []
     for row in arguments.only:
-        with running_guest() if row.subject.program is Program.VERBS and not arguments.card else nullcontext():
-            results.append(measure_row(row, arguments.rounds or row.rounds, measure))
-        print(report.format_result(results[-1], arguments.verbose), flush=True)
+        rounds = arguments.rounds or row.rounds
+        if isinstance(row, Sweep):
+            sweeps.append(measure_sweep(row, rounds, lambda run: read_points(output_of(run))))
+            print(report.format_sweep(sweeps[-1], arguments.verbose), flush=True)
+        else:
+            with running_guest() if row.subject.program is Program.VERBS and not arguments.card else nullcontext():
+                rows.append(measure_row(row, rounds, lambda run: read_figure(output_of(run))))
+            print(report.format_result(rows[-1], arguments.verbose), flush=True)
         if arguments.json:
-            document = {"machine": machine, "rows": [report.as_json(result) for result in results]}
+            document = {"machine": machine, "rows": list(map(report.as_json, rows)),
+                        "sweeps": list(map(report.sweep_as_json, sweeps))}
             arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    if arguments.plots:
+        write_plots(sweeps, arguments.plots)
+    results: list[Result | SweepResult] = [*rows, *sweeps]
     print(report.format_totals(results))
     return 1 if any(result.failed for result in results) else 0
 

@@ -90,10 +90,20 @@ def library_flags(program: Program, places: Places) -> list[str]:
     if program is Program.MPICH:
         call([BENCH / "install-peers", places.peers])
         return installed_in(places.peers / "mpich5", "mpi")
-    if program is Program.MPI:
+    if program in (Program.MPI, Program.MPI_SCALE):
         mpicc = open_mpi_tool("mpicc")
         return call([mpicc, "--showme:compile"]).split() + call([mpicc, "--showme:link"]).split()
     return []
+
+
+def prepare(program: Program, places: Places) -> None:
+    """Builds a program, or gets what a script needs."""
+    if program is Program.PERFTEST:
+        call([BENCH / "install-peers", places.peers])
+    elif program is Program.JOB:
+        build_program(Program.MPI_SCALE, places)
+    elif not program.is_script:
+        build_program(program, places)
 
 
 def build_program(program: Program, places: Places) -> None:

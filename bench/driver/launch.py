@@ -14,8 +14,7 @@ from model import BenchError, Program, Run
 
 ISOLATE = SOURCE / "test" / "isolate"
 GUEST = SOURCE / "contrib" / "guest"
-TIME_LIMIT = 20.0  # Seconds.
-VERBS_TIME_LIMIT = 90.0
+NUMBER = r"[0-9.]+(?:e[-+][0-9]+)?"
 
 
 def choose_cpus() -> tuple[int, int]:
@@ -37,20 +36,26 @@ class Launcher:
     cpus: tuple[int, int]
     card: str | None = None  # The port for the rows of verbs, which otherwise use the guest.
 
-    def verbs_command(self, run: Run) -> list[str]:
-        env = ["env", f"PATH={self.places.prefix / 'bin'}:{os.environ['PATH']}"]
-        script = str(BENCH / run.program.value)
+    def script_command(self, run: Run) -> list[str]:
+        folders = self.places.prefix / "bin", self.places.binary(run.program).parent, os.environ["PATH"]
+        env = ["env", f"PATH={':'.join(map(str, folders))}", *self.words(run.environment)]
+        script, cpus = str(BENCH / run.program.value), f"{self.cpus[0]},{self.cpus[1]}"
+        if run.program is not Program.VERBS:
+            return [*env, script, cpus, *self.words(run.arguments)]
         if self.card:
-            return ["--keep-network", *env, script, self.card, f"{self.cpus[0]},{self.cpus[1]}", *run.arguments.split()]
-        return [*env, str(GUEST), script, "rxe0:1", "0,1", *run.arguments.split()]
+            return ["--keep-network", *env, script, self.card, cpus, *self.words(run.arguments)]
+        return [*env, str(GUEST), script, "rxe0:1", "0,1", *self.words(run.arguments)]
+
+    def words(self, text: str) -> list[str]:
+        return [word.format(**vars(self.places)) for word in text.split()]
 
     def command(self, run: Run) -> list[str]:
         """The arguments of test/isolate."""
-        if run.program is Program.VERBS:
-            return self.verbs_command(run)
+        if run.program.is_script:
+            return self.script_command(run)
         cpus = (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
         program = [str(self.places.binary(run.program)), *run.arguments.split()]
-        environment = ["env", *(word.format(**vars(self.places)) for word in run.environment.split())]
+        environment = ["env", *self.words(run.environment)]
         if run.program not in (Program.MPI, Program.MPICH):
             return [*environment, *program, f"cpu0={cpus[0]}", f"cpu1={cpus[1]}"]
         # The ranks are pinned behind mpirun's back, so it cannot tell when they share a core.
@@ -62,9 +67,8 @@ class Launcher:
         finds_weft = [str(self.places.prefix / "bin" / "weft_run")] if uses_weft else []
         return [*environment, *finds_weft, *mpirun, *first, ":", *second]
 
-    def measure(self, run: Run) -> float:
-        time_limit = VERBS_TIME_LIMIT if run.program is Program.VERBS else TIME_LIMIT
-        return read_figure(run_isolated(self.command(run), time_limit))
+    def output_of(self, run: Run) -> str:
+        return run_isolated(self.command(run), run.time_limit)
 
 
 @contextmanager
@@ -78,7 +82,7 @@ def running_guest() -> Iterator[None]:
         del os.environ["RUNNING_GUEST"]
 
 
-def run_isolated(command: list[str], time_limit: float = TIME_LIMIT) -> str:
+def run_isolated(command: list[str], time_limit: float) -> str:
     """Returns the output of a command that has only loopback, and leaves no process, file or segment behind."""
     try:
         done = subprocess.run(
@@ -102,7 +106,14 @@ def excerpt(output: str) -> str:
 
 
 def read_figure(output: str) -> float:
-    figures = re.findall(r"^result ([0-9.]+(?:e[-+][0-9]+)?)$", output, re.MULTILINE)
+    figures = re.findall(rf"^result ({NUMBER})$", output, re.MULTILINE)
     if len(figures) != 1 or not 0 < float(figures[0]) < math.inf:
         raise BenchError(f"expected one result above zero, and got: {excerpt(output)}")
     return float(figures[0])
+
+
+def read_points(output: str) -> dict[int, float]:
+    points = {int(size): float(figure) for size, figure in re.findall(rf"^point (\d+) ({NUMBER})$", output, re.MULTILINE)}
+    if not points or not all(0 < figure < math.inf for figure in points.values()):
+        raise BenchError(f"expected a figure above zero for each size, and got: {excerpt(output)}")
+    return points

@@ -18,9 +18,16 @@ class Program(Enum):
     MPI = "mpi_bench"
     MPICH = "mpich_bench"  # mpi_bench again, built with MPICH
     LIMITS = "limits"
-    VERBS = "verbs_bench"  # A script.
+    MPI_SCALE = "mpi_scale"
     WEFT_CACHE = "weft_cache_bench"
     UCX_CACHE = "ucx_cache_bench"
+    VERBS = "verbs_bench"
+    PERFTEST = "perftest_bench"
+    JOB = "job_bench"
+
+    @property
+    def is_script(self) -> bool:
+        return self in (Program.VERBS, Program.PERFTEST, Program.JOB)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ US = Unit("us", 1e-6, False)
 MS = Unit("ms", 1e-3, False)
 KB = Unit("kB", 1e3, False)
 PERCENT = Unit("%", 0.01, False)
+COUNT = Unit("", 1, False)
+PER_S = Unit("/s", 1, True)
 MILLION_PER_S = Unit("M/s", 1e6, True)
 GB_PER_S = Unit("GB/s", 1e9, True)
 MB_PER_S = Unit("MB/s", 1e6, True)
@@ -42,14 +51,15 @@ MB_PER_S = Unit("MB/s", 1e6, True)
 
 @dataclass(frozen=True)
 class Run:
-    """One way to get a row's figure. The three strings are lists of words."""
+    """One way to get a row's figure. The three strings are lists of words, in which {peers} and {work} stand for those folders."""
 
     label: str
     program: Program
     arguments: str
-    environment: str = ""  # NAME=value, in which {peers} and {work} stand for those folders.
+    environment: str = ""  # NAME=value
     mpirun: str = ""  # Options for mpirun.
     one_core: bool = False  # Both processes share a CPU.
+    time_limit: float = 20  # Seconds.
 
 
 @dataclass(frozen=True)
@@ -82,3 +92,24 @@ class Row:
     @property
     def runs(self) -> tuple[Run, ...]:
         return (self.subject, *self.baselines)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Like a row, at every size."""
+
+    stack: str
+    test: str
+    unit: Unit
+    subject: Run
+    baselines: tuple[Run, ...]
+    limit: Run  # What the machine does with no library.
+    rounds: int = 5
+
+    @property
+    def name(self) -> str:
+        return f"sweep/{self.stack}-{self.test}"
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return (self.subject, *self.baselines, self.limit)

@@ -5,13 +5,15 @@ import os
 import platform
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from model import Row
 from rounds import Result, Series, Summary
+from sweeps import SweepResult
 
-COLUMNS = "{:<31}{:<5}{:>15}  {:<15}{:>15}  {:<24}{:>14}  {:<10}{}"
+COLUMNS = "{:<34}{:<5}{:>15}  {:<15}{:>15}  {:<24}{:>14}  {:<10}{}"
 HEADING = COLUMNS.format("row", "unit", "median ±spread", "of", "median ±spread", "of", "ratio", "target", "")
 
 
@@ -59,23 +61,48 @@ def format_result(result: Result, verbose: bool) -> str:
     return "\n".join(lines)
 
 
-def format_totals(results: list[Result]) -> str:
+def format_size(size: int) -> str:
+    for suffix, unit in (("M", 1 << 20), ("k", 1 << 10)):
+        if size >= unit and size % unit <= 1:
+            return f"{size // unit}{suffix}{'+1' * (size % unit)}"
+    return str(size)
+
+
+def format_sweep(result: SweepResult, verbose: bool) -> str:
+    """Its worst size, or every size."""
+    name = result.sweep.name
+    if result.error:
+        return f"{name}: failed\n{textwrap.indent(result.error, '    ')}"
+    lines = [format_result(result.points[size], False) for size in (result.points if verbose else [result.worst])]
+    if result.behind:
+        lines.append(f"    behind at {len(result.behind)} of {len(result.points)} sizes: {' '.join(map(format_size, result.behind))}")
+    return "\n".join(lines)
+
+
+def format_totals(results: Sequence[Result | SweepResult]) -> str:
     count = [result.verdict for result in results].count
     return f"{count('met')} targets met, {count('missed')} missed, {count('failed')} rows failed"
 
 
-def as_json(result: Result) -> dict[str, object]:
-    def run(series: Series) -> dict[str, object]:
-        summary = asdict(Summary.of(series.samples)) if series.samples else None
-        return {"label": series.run.label, "samples": series.samples, "summary": summary, "error": series.error}
+def series_as_json(series: Series) -> dict[str, object]:
+    summary = asdict(Summary.of(series.samples)) if series.samples else None
+    return {"label": series.run.label, "samples": series.samples, "summary": summary, "error": series.error}
 
+
+def sweep_as_json(result: SweepResult) -> dict[str, object]:
+    points = [{"size": size, **as_json(point), "limit": series_as_json(result.limit[size])}
+              for size, point in result.points.items()]
+    return {"name": result.sweep.name, "points": points, "error": result.error, "verdict": result.verdict}
+
+
+def as_json(result: Result) -> dict[str, object]:
     row, best, ratio = result.row, result.best_baseline, result.ratio
     return {
         "name": row.name,
         "unit": row.unit.name,
         "more_is_better": row.unit.more_is_better,
-        "subject": run(result.subject),
-        "baselines": [run(series) for series in result.baselines],
+        "subject": series_as_json(result.subject),
+        "baselines": [series_as_json(series) for series in result.baselines],
         "best_baseline": best.run.label if best else None,
         "ratio": asdict(ratio) if ratio else None,
         "target": asdict(row.target) if row.target else None,

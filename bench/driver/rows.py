@@ -1,8 +1,11 @@
 """Every comparison, as data. docs/performance.md says what each one measures."""
 
 import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from model import GB_PER_S, KB, MB_PER_S, MILLION_PER_S, MS, NS, PERCENT, US, Program, Row, Run, Target, figure, ratio
+from model import (COUNT, GB_PER_S, KB, MB_PER_S, MILLION_PER_S, MS, NS, PER_S, PERCENT, US, Program, Row, Run, Sweep,
+                   Target, Unit, figure, ratio)
 
 SIZES = {"8": 8, "1k": 1 << 10, "64k": 64 << 10, "1m": 1 << 20}
 MANY = 21  # Rounds for latency, which depends on the cache lines that each pair of processes happens to get.
@@ -54,13 +57,13 @@ HOT_1M = transfer("1m", HOT)
 MAPPED_PUT = f"{HOT_1M} memory=mapped"
 
 SHARED_MEMORY = [
-    Row("shm/latency-8", NS, weft("latency"), ucx("latency", *on_shm("short")), ratio(1.0), MANY),
-    Row("shm/latency-1k", NS, weft("latency size=1024"), ucx("latency size=1024", *on_shm("bcopy")), None, MANY),
-    Row("shm/rate-8", MILLION_PER_S, weft("rate"), ucx("rate", *on_shm("short")), ratio(3)),
+    Row("shm/latency-8", NS, weft("latency"), ucx("latency", *on_shm("short")), ratio(0.95), MANY),
+    Row("shm/latency-1k", NS, weft("latency size=1024"), ucx("latency size=1024", *on_shm("bcopy")), ratio(0.9), MANY),
+    Row("shm/rate-8", MILLION_PER_S, weft("rate"), ucx("rate", *on_shm("short")), ratio(4)),
     Row("shm/mapped-1m", GB_PER_S, weft(MAPPED_PUT), ucx(MAPPED_PUT, *on_shm("short", "bcopy")), ratio(0.97)),
-    private_buffers("shm/private-1m-cma", HOT_1M, BY_CMA, ratio(1.3)),
-    private_buffers("shm/private-1m", HOT_1M, BY_CMA + IN_FRAGMENTS, ratio(1.3)),
-    private_buffers("shm/private-64k", transfer("64k", HOT // 4), BY_CMA + IN_FRAGMENTS),
+    private_buffers("shm/private-1m-cma", HOT_1M, BY_CMA, ratio(1.8)),
+    private_buffers("shm/private-1m", HOT_1M, BY_CMA + IN_FRAGMENTS, ratio(1.8)),
+    private_buffers("shm/private-64k", transfer("64k", HOT // 4), BY_CMA + IN_FRAGMENTS, ratio(1.3)),
     private_buffers("shm/rewritten-1m", transfer("1m"), BY_CMA + IN_FRAGMENTS),
     private_buffers("shm/rewritten-64k", transfer("64k"), BY_CMA + IN_FRAGMENTS),
     private_buffers("shm/fragments-1m", f"{HOT_1M} operation=message", IN_FRAGMENTS),
@@ -141,11 +144,11 @@ def mpi(arguments: str, one_core: bool = False) -> tuple[Run, tuple[Run, ...]]:
 
 
 MPI = [
-    Row("mpi/latency-8", NS, *mpi("latency"), ratio(1.0), MANY),
-    Row("mpi/latency-1k", NS, *mpi("latency size=1024"), ratio(1.0), MANY),
-    Row("mpi/rate-8", MILLION_PER_S, *mpi("rate")),
-    Row("mpi/bandwidth-64k", GB_PER_S, *mpi(f"bandwidth size={SIZES['64k']}"), ratio(1.0)),
-    Row("mpi/bandwidth-1m", GB_PER_S, *mpi(f"bandwidth size={SIZES['1m']}"), ratio(1.0)),
+    Row("mpi/latency-8", NS, *mpi("latency"), ratio(0.97), MANY),
+    Row("mpi/latency-1k", NS, *mpi("latency size=1024"), ratio(0.9), MANY),
+    Row("mpi/rate-8", MILLION_PER_S, *mpi("rate"), ratio(1.1)),
+    Row("mpi/bandwidth-64k", GB_PER_S, *mpi(f"bandwidth size={SIZES['64k']}"), ratio(1.4)),
+    Row("mpi/bandwidth-1m", GB_PER_S, *mpi(f"bandwidth size={SIZES['1m']}"), ratio(1.3)),
     Row("mpi/put-8", NS, *mpi("one-sided-latency operation=put count=1000"), ratio(1.0)),
     Row("mpi/get-8", NS, *mpi("one-sided-latency operation=get count=1000"), ratio(1.0)),
     Row("mpi/put-1m", GB_PER_S, *mpi(f"one-sided-bandwidth operation=put size={SIZES['1m']}"), ratio(1.0)),
@@ -166,11 +169,11 @@ def mpich(arguments: str) -> tuple[Run, tuple[Run, ...]]:
 
 
 MPICH = [
-    Row("mpich/latency-8", NS, *mpich("latency"), ratio(1.0), MANY),
-    Row("mpich/latency-1k", NS, *mpich("latency size=1024"), ratio(1.0), MANY),
-    Row("mpich/rate-8", MILLION_PER_S, *mpich("rate"), ratio(1.0)),
-    Row("mpich/bandwidth-64k", GB_PER_S, *mpich(f"bandwidth size={SIZES['64k']}"), ratio(1.0)),
-    Row("mpich/bandwidth-1m", GB_PER_S, *mpich(f"bandwidth size={SIZES['1m']}"), ratio(1.0)),
+    Row("mpich/latency-8", NS, *mpich("latency"), ratio(0.97), MANY),
+    Row("mpich/latency-1k", NS, *mpich("latency size=1024"), ratio(0.9), MANY),
+    Row("mpich/rate-8", MILLION_PER_S, *mpich("rate"), ratio(1.1)),
+    Row("mpich/bandwidth-64k", GB_PER_S, *mpich(f"bandwidth size={SIZES['64k']}"), ratio(1.3)),
+    Row("mpich/bandwidth-1m", GB_PER_S, *mpich(f"bandwidth size={SIZES['1m']}"), ratio(1.3)),
 ]
 
 
@@ -218,13 +221,13 @@ LIMITS = [
 
 def over_rc(operation: str, size: str, peer: str) -> Row:
     def run(label: str, tool: str) -> Run:
-        return Run(label, Program.VERBS, f"{tool} {operation} {SIZES[size]}")
+        return Run(label, Program.VERBS, f"{tool} {operation} {SIZES[size]}", time_limit=90)
 
     return Row(f"verbs/{operation}-{size}", MB_PER_S, run("Weft", "weft"), (run(peer, "perftest"),), ratio(0.9), 5)
 
 
 def over_ud(loss: int) -> Run:
-    return Run(f"{loss}% loss", Program.VERBS, f"loss {loss} {SIZES['64k']}")
+    return Run(f"{loss}% loss", Program.VERBS, f"loss {loss} {SIZES['64k']}", time_limit=90)
 
 
 ON_A_CARD = [over_rc("put", "64k", "ib_write_bw"), over_rc("get", "64k", "ib_read_bw")]
@@ -263,4 +266,83 @@ GPU = [
     Row("gpu/host-private-64k", GB_PER_S, *beside_cuda(transfer("64k", HOT // 4)), ratio(0.97), MANY),
 ]
 
-ROWS = [*SHARED_MEMORY, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *CACHE, *VERBS, *OFI, *GPU, *LIMITS]
+
+def perftest(name: str, unit: Unit, flags: str, target: float, *transports: str) -> Row:
+    """Both tools with the same flags. Weft takes each of UCX's names for shared memory for its own."""
+    column = {NS: "latency", US: "latency", MILLION_PER_S: "rate", GB_PER_S: "bandwidth"}[unit]
+
+    def run(label: str, tool: str, transport: str) -> Run:
+        device = "lo" if transport == "tcp" else "memory"
+        return Run(label, Program.PERFTEST, f"{tool} {column} -x {transport} -d {device} {flags}", "UCX_MEM_EVENTS=n")
+
+    theirs = tuple(run(f"UCX {transport}", "{peers}/ompi5/bin/ucx_perftest", transport) for transport in transports)
+    return Row(name, unit, run("Weft", "weft_perftest", transports[0]), theirs, ratio(target), MANY if column == "latency" else 11)
+
+
+PERFTEST = [
+    perftest("perftest/shm-latency-8", NS, "-t am_lat -D short -s 8 -n 1000000", 0.95, "posix", "sysv"),
+    perftest("perftest/shm-rate-8", MILLION_PER_S, "-t am_bw -D short -s 8 -n 10000000", 5, "posix", "sysv"),
+    perftest("perftest/shm-put-1m", GB_PER_S, f"-t put_bw -s {SIZES['1m']} -n 3000 -w 100", 0.97, "posix", "sysv"),
+    perftest("perftest/cma-get-1m", GB_PER_S, f"-t get -D zcopy -s {SIZES['1m']} -n 2000 -w 100", 0.97, "cma"),
+    perftest("perftest/tcp-latency-8", US, "-t am_lat -D short -s 8 -n 15000 -w 1000", 0.95, "tcp"),
+    perftest("perftest/tcp-rate-8", MILLION_PER_S, "-t am_bw -D short -s 8 -n 200000", 20, "tcp"),
+    perftest("perftest/tcp-put-1m", GB_PER_S, f"-t put_bw -D zcopy -s {SIZES['1m']} -n 700 -w 50", 1.1, "tcp"),
+]
+
+
+def job(label: str, btl: str, ranks: int, place: str, program: str) -> Run:
+    return Run(label, Program.JOB, f"{btl} {ranks} {place} {program}", time_limit=600)
+
+
+def application(program: str, unit: Unit, ranks: int, target: float, rounds: int) -> Row:
+    ours, theirs = (job(label, btl, ranks, "node", program) for label, btl in (("Weft", "weft"), ("vader", "vader")))
+    return Row(f"app/{program}-{ranks}", unit, ours, (theirs,), ratio(target), rounds)
+
+
+APPLICATIONS = [
+    application(program, unit, ranks, target, rounds)
+    for ranks, target, rounds in ((2, 1.0, 7), (8, 1.5, FEW))
+    for program, unit in (("lammps", PER_S), ("random-access", MILLION_PER_S), ("fft", MILLION_PER_S))
+]
+
+
+def growth(name: str, unit: Unit, ranks: int, place: str, test: str, target: Target) -> Row:
+    """A figure for one pair of ranks, beside that in a job of a tenth of the size."""
+    large, small = (job(f"{count} ranks", "weft", count, place, f"mpi_scale {test}") for count in (ranks, round(ranks / 10)))
+    return Row(name, unit, large, (small,), target, FEW if unit is US else 1)
+
+
+def crowd(test: str, transport: str, peers: int) -> Row:
+    def run(count: int) -> Run:
+        arguments = f"crowded-{test} count={count}"
+        return replace(weft(arguments) if transport == "shm" else weft_tcp(arguments), label=f"{count:,} peer{'s' * (count > 1)}", time_limit=60)
+
+    return Row(f"scale/{transport}-{test}-{peers}", NS, run(peers), (run(1),), ratio(1.2))
+
+
+SCALE = [
+    growth("scale/node-memory", KB, 128, "node", "all-to-all shared", figure(64)),
+    growth("scale/node-ring-memory", KB, 128, "node", "ring shared", ratio(1.0)),
+    growth("scale/node-time", US, 128, "node", "all-to-all seconds", ratio(1.2)),
+    growth("scale/hosts-connections", COUNT, 64, "hosts", "all-to-all sockets", figure(1)),
+    growth("scale/hosts-ring-connections", COUNT, 64, "hosts", "ring sockets", figure(1)),
+    growth("scale/hosts-time", US, 64, "hosts", "all-to-all seconds", ratio(1.2)),
+    *(crowd(test, transport, peers) for transport in ("shm", "tcp") for test in ("progress", "latency") for peers in (100, 1000)),
+]
+
+ROWS = [*SHARED_MEMORY, *PERFTEST, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *APPLICATIONS, *SCALE, *CACHE, *VERBS, *OFI,
+        *GPU, *LIMITS]
+
+
+def tags_over_tcp(arguments: str) -> tuple[Run, tuple[Run, ...]]:
+    return weft_tcp(arguments), (Run("UCX", Program.UCP, arguments, "UCX_TLS=tcp UCX_MEM_EVENTS=n"),)
+
+
+def sweeps_of(stack: str, runs: Callable[[str], tuple[Run, tuple[Run, ...]]]) -> Iterator[Sweep]:
+    for test, unit in (("latency", US), ("one-way", GB_PER_S), ("both-ways", GB_PER_S)):
+        arguments = f"sweep-{test} milliseconds=12"
+        bare = limit("bare socket", f"{arguments} transport=tcp") if stack == "tcp" else limit("no copy", arguments)
+        yield Sweep(stack, test, unit, *runs(arguments), bare)
+
+
+SWEEPS = [*sweeps_of("shm", tags), *sweeps_of("tcp", tags_over_tcp), *sweeps_of("mpi", mpi), *sweeps_of("mpich", mpich)]

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "../common/pair.h"
-#include "../common/payload.h"
-#include "../common/timing.h"
+#include "../common/sweep.h"
 
 namespace bench {
 
@@ -17,12 +16,12 @@ template <class TagLink, class Lead, class Follow>
 double batches_per_second(const Options& options, const Peer& peer, TagLink& link, Lead lead, Follow follow) {
   typename TagLink::Request request;
   const auto tell = [&](Tag tag, Word word) {
-    link.send(request, tag, {&word, 1});
+    link.send(request, tag, Words(&word, 1));
     link.wait(request);
   };
   const auto hear = [&](Tag tag) {
     Word word = 0;
-    link.receive(request, tag, {&word, 1});
+    link.receive(request, tag, Words(&word, 1));
     link.wait(request);
     return word;
   };
@@ -109,8 +108,38 @@ void tag_stream(const Options& options, const Peer& peer) {
   if (peer.leads()) report(options.test == "tag-rate" ? rate : rate * static_cast<double>(options.size));
 }
 
+// The calls of a sweep.
+template <class TagLink>
+struct TagCalls {
+  void send(Data data) {
+    link.send(sending, kDataTag, data);
+    link.wait(sending);
+  }
+  void receive(Data data) {
+    link.receive(receiving, kDataTag, data);
+    link.wait(receiving);
+  }
+  void exchange(Data out, Data in) {
+    link.receive(receiving, kDataTag, in);
+    send(out);
+    link.wait(receiving);
+  }
+
+  TagLink link;
+  typename TagLink::Request sending{};
+  typename TagLink::Request receiving{};
+};
+
+template <class TagLink>
+void tag_sweep(const Options& options, const Peer& peer) {
+  TagCalls<TagLink> calls{{options, peer}};
+  sweep_buffers(options, calls, peer.leads());
+  peer.barrier([&] { calls.link.progress(); });
+}
+
 template <class TagLink>
 void run_tag_test(const Options& options) {
+  if (options.test.starts_with("sweep-")) return run_pair(options, tag_sweep<TagLink>);
   if (options.test == "tag-latency") return run_pair(options, tag_latency<TagLink>);
   if (options.test == "tag-rate" || options.test == "tag-bandwidth") return run_pair(options, tag_stream<TagLink>);
   options.refuse_test();

@@ -48,13 +48,13 @@ class UcxTags {
     request.is_active = false;
   }
 
-  void send(Request& request, Word tag, Words words) const {
+  void send(Request& request, Word tag, Data data) const {
     const ucp_request_param_t params = params_for(request);
-    note(request, ucp_tag_send_nbx(endpoint_, words.data(), words.size_bytes(), tag, &params));
+    note(request, ucp_tag_send_nbx(endpoint_, data.words, data.size, tag, &params));
   }
-  void receive(Request& request, Word tag, Words words) const {
+  void receive(Request& request, Word tag, Data data) const {
     const ucp_request_param_t params = params_for(request);
-    note(request, ucp_tag_recv_nbx(worker_.get(), words.data(), words.size_bytes(), tag, UINT64_MAX, &params));
+    note(request, ucp_tag_recv_nbx(worker_.get(), data.words, data.size, tag, UINT64_MAX, &params));
   }
 
  private:

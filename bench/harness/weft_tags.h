@@ -43,9 +43,9 @@ class WeftTags {
   }
 
   // It progresses only on back-pressure.
-  void send(Request& request, Word tag, Words words) const {
+  void send(Request& request, Word tag, Data data) const {
     const weft_envelope_t envelope{tag, 0, 0, 0};
-    const weft_iov_t piece{words.data(), words.size_bytes(), nullptr};
+    const weft_iov_t piece{data.words, data.size, nullptr};
     for (;; progress()) {
       const weft_status_t status = piece.length <= max_short_
                                        ? weft_tag_send_short(endpoint_, &envelope, piece.buffer, piece.length, 0)
@@ -56,9 +56,9 @@ class WeftTags {
     }
   }
 
-  void receive(Request& request, Word tag, Words words) const {
+  void receive(Request& request, Word tag, Data data) const {
     const weft_tag_filter_t filter{tag, UINT64_MAX, nullptr, 0};
-    const weft_iov_t piece{words.data(), words.size_bytes(), nullptr};
+    const weft_iov_t piece{data.words, data.size, nullptr};
     request.is_active = true;
     weft::check(weft_tag_receive(worker_, &filter, &piece, 1, 0, &request));
   }
@@ -90,8 +90,8 @@ inline void tag_match(const Options& options) {
   WeftTags link(options);
   WeftTags::Request sending;
   Word last_tag = 0;
-  const auto send = [&](Slot& slot) { link.send(sending, slot.tag, {&slot.tag, 1}); };
-  const auto post = [&](Slot& slot) { link.receive(slot.request, slot.tag, {&slot.data, 1}); };
+  const auto send = [&](Slot& slot) { link.send(sending, slot.tag, Words(&slot.tag, 1)); };
+  const auto post = [&](Slot& slot) { link.receive(slot.request, slot.tag, Words(&slot.data, 1)); };
   const bool receives_wait = options.test == "tag-match-posted";
   const auto add = [&](Slot& slot) {
     slot.tag = ++last_tag;

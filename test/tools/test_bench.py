@@ -1,18 +1,21 @@
 """bench/run draws the right conclusions, and its programs let no wrong data through. Nothing here judges a speed."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from commands import run
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench/driver"))
-from launch import read_figure, run_isolated  # noqa: E402
-from model import MILLION_PER_S, NS, BenchError, Program, Row, Run, figure, ratio  # noqa: E402
+from launch import read_figure, read_points, run_isolated  # noqa: E402
+from model import GB_PER_S, MILLION_PER_S, NS, BenchError, Program, Row, Run, Sweep, figure, ratio  # noqa: E402
 from rounds import measure_row  # noqa: E402
 from rows import ROWS  # noqa: E402
+from sweeps import measure_sweep  # noqa: E402
 
 pytestmark = pytest.mark.once
 
@@ -82,6 +85,21 @@ def test_a_failed_baseline_fails_the_row_though_another_ran():
     assert (result.verdict, result.ratio, order.count("a")) == ("failed", None, 3)
 
 
+@pytest.mark.parametrize("unit, behind, worst", [(NS, [2, 4], 4), (GB_PER_S, [1, 2, 8], 8)])
+def test_each_size_of_a_sweep_is_judged_against_the_peer_that_is_best_there(unit, behind, worst):
+    figures = {"ours": [100, 100, 100, 100], "b": [96, 200, 50, 400], "c": [110, 90, 104, 300], "limit": [1, 1, 1, 1]}
+    ours, b, c, limit = (Run(label, Program.WEFT, "") for label in figures)
+    result = measure_sweep(Sweep("stack", "test", unit, ours, (b, c), limit), 3,
+                           lambda one: dict(zip([1, 2, 4, 8], figures[one.label])))
+    assert (result.behind, result.worst, result.verdict) == (behind, worst, "missed")
+
+
+@pytest.mark.parametrize("output", ["", "point 1 2\npoint 2 0"])
+def test_a_sweep_needs_sound_points(output):
+    with pytest.raises(BenchError, match="for each size"):
+        read_points(output)
+
+
 @pytest.mark.parametrize("output", ["", "result nan", "result inf", "result 0", "result 1\nresult 2"])
 def test_only_one_sound_figure_is_a_result(output):
     with pytest.raises(BenchError, match="expected one result"):
@@ -122,6 +140,23 @@ def test_a_failed_row_shows_its_error_and_the_rest_go_on(bench, tmp_path):
     for row in rows:
         ours, theirs = row["subject"]["samples"], row["baselines"][0]["samples"]
         assert row["ratio"]["median"] == pytest.approx(ours[0] / theirs[0])
+
+
+@pytest.mark.peer("ompi5")
+def test_a_sweep_gives_every_size_as_json_and_is_drawn_with_its_peers_and_its_limit(bench, tmp_path):
+    run(*bench, "--only", "sweep/shm-both-ways", "--json", tmp_path / "figures.json", "--plots", tmp_path)
+    (sweep,) = json.loads((tmp_path / "figures.json").read_text())["sweeps"]
+    assert {1, 33, 65537, 64 << 20} <= {point["size"] for point in sweep["points"]}
+    words = {element.text for element in ElementTree.parse(tmp_path / "shm.svg").iter()}
+    assert {"Weft", "UCX posix", "UCX sysv", "no copy", "GB/s"} <= words
+
+
+@pytest.mark.parametrize("arguments, figure", [("6 hosts mpi_scale all-to-all sockets", 1), ("6 hosts mpi_scale ring sockets", 1),
+                                               ("6 node mpi_scale ring shared", pytest.approx(64e3, rel=0.1))])
+def test_a_job_pays_only_for_the_pairs_that_speak(source, build, prefix, arguments, figure):
+    path = f"PATH={prefix}/bin:{build}/bench:{os.environ['PATH']}"
+    cpus = ",".join(map(str, os.sched_getaffinity(0)))
+    assert read_figure(run_isolated(["env", path, str(source / "bench/job_bench"), cpus, "weft", *arguments.split()], 60)) == figure
 
 
 @pytest.mark.parametrize("arguments", ["rate", "latency size=1024", "transfer size=4096 layout=zcopy"])
