@@ -6,20 +6,17 @@
 #include "uct/base/common.h"
 
 // cuda.h turns many of these names into those of their current versions, such as cuMemAlloc_v2.
-#define WEFT_CUDA_CALLS(X)                                                                                         \
-  X(cuCtxGetId)                                                                                                    \
-  X(cuCtxPopCurrent)                                                                                               \
-  X(cuCtxPushCurrent)                                                                                              \
-  X(cuDeviceGet)                                                                                                   \
-  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) X(cuDevicePrimaryCtxRelease)                       \
-      X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem) X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy)     \
-          X(cuEventQuery) X(cuEventRecord) X(cuGetErrorName) X(cuInit) X(cuIpcCloseMemHandle) X(cuIpcGetMemHandle) \
-              X(cuIpcOpenMemHandle) X(cuLaunchHostFunc) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemAllocManaged)       \
-                  X(cuMemFree) X(cuMemGetHandleForAddressRange) X(cuMemHostGetDevicePointer) X(cuMemHostRegister)  \
-                      X(cuMemHostUnregister) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)            \
-                          X(cuModuleLoadData) X(cuModuleUnload) X(cuPointerGetAttributes) X(cuPointerSetAttribute) \
-                              X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                          \
-                                  X(cuThreadExchangeStreamCaptureMode)
+// clang-format off
+#define WEFT_CUDA_CALLS(X)                                                                                          \
+  X(cuCtxGetId) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName)        \
+  X(cuDeviceGetPCIBusId) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem)               \
+  X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) X(cuEventQuery) X(cuEventRecord) X(cuGetErrorName)       \
+  X(cuInit) X(cuIpcCloseMemHandle) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuLaunchHostFunc) X(cuLaunchKernel) \
+  X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemGetHandleForAddressRange) X(cuMemHostGetDevicePointer)     \
+  X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)            \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuPointerGetAttributes) X(cuPointerSetAttribute) X(cuStreamCreate)        \
+  X(cuStreamDestroy) X(cuStreamSynchronize) X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 // Makes a call, and gives a Status whose message names it and its error.
 #define WEFT_CUDA(calls, function, ...) (calls).check(#function, (calls).function(__VA_ARGS__))
