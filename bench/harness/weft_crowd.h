@@ -36,7 +36,7 @@ class Crowd {
     weft::check(weft_worker_set_handler(worker.get(), kGreeting, count, &answers_));
     while (endpoints.size() < size_) {
       const weft::Endpoint& endpoint = endpoints.emplace_back(worker, Peer(0, socket_).receive());
-      worker.wait([&] { return weft::check(endpoint.am_short(kGreeting, nullptr, 0)) == WEFT_OK; });
+      worker.retry([&] { return endpoint.am_short(kGreeting, nullptr, 0); });
       worker.wait([&] { return answers_ == endpoints.size(); });
     }
     check_system(kill(process_, SIGSTOP) == 0, "stop the silent peers");

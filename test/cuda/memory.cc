@@ -116,8 +116,10 @@ std::byte* Driver::reach(CUdeviceptr address, size_t length) {
 }
 
 bool Driver::is_pinned(CUdeviceptr address, size_t length) const {
-  auto after = pinned.upper_bound(address);
-  return after != pinned.begin() && (--after, address + length <= after->first + after->second);
+  const auto after = pinned.upper_bound(address);
+  if (after == pinned.begin()) return false;
+  const auto& [start, size] = *std::prev(after);
+  return address + length <= start + size;
 }
 
 void Driver::free_memory_of(CUcontext context) {

@@ -109,7 +109,7 @@ class Session {
   void await_landings(const Fields& sent) {
     on_each_link([&](unsigned index) {
       for (const Lane& lane : lanes_) {
-        const auto have_landed = [&] { return lane.inbox.arrived() >= to_number(sent[lane.thread]); };
+        const auto have_landed = [&, count = to_number(sent[lane.thread])] { return lane.inbox.arrived() >= count; };
         if (lane.link == links_[index].get())
           static_cast<void>(lane.link->worker().wait_for(std::chrono::seconds(5), have_landed));
       }

@@ -33,7 +33,7 @@ struct Calls {
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define WEFT_DECLARE(function) decltype(&::function) function = nullptr;
-  WEFT_CUDA_CALLS(WEFT_DECLARE)
+  WEFT_CUDA_CALLS(WEFT_DECLARE)  // NOLINT(readability-identifier-naming): the driver's names
 #undef WEFT_DECLARE
 
   int version = 0;  // 12040 for 12.4

@@ -148,6 +148,7 @@ Result<std::span<const GpuInfo>> CudaDriver::list() {
   if (count == 0)
     return fail(Status::kNoDevice, "the CUDA driver has no device: see nvidia-smi and CUDA_VISIBLE_DEVICES");
   std::vector<GpuInfo> devices;
+  devices.reserve(static_cast<std::size_t>(count));
   for (int ordinal = 0; ordinal < count; ++ordinal) devices.push_back(WEFT_TRY(describe(ordinal)));
   return devices_ = std::move(devices);
 }

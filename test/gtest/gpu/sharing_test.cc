@@ -1,4 +1,6 @@
 // The caches of peers' allocations and of registrations: row 30.
+#include <deque>
+
 #include "gpu/driver.h"
 #include "ucp/tagged.h"
 
@@ -18,9 +20,10 @@ TEST_P(EveryPathBetweenGpus, AnAddressThatIsFreedAndAllocatedAgainSendsItsNewCon
         const Link link = sender.connect();
         const void* last = nullptr;
         int reuses = 0;
+        std::deque<Bytes> contents;  // made first, or they could take the freed address
+        for (std::uint64_t round = 0; round < kRounds; ++round) contents.push_back(pattern(kLength, round));
         for (std::uint64_t round = 0; round < kRounds; ++round) {
-          const Bytes contents = pattern(kLength, round);
-          const Storage data(kDevice, contents);
+          const Storage data(kDevice, contents[round]);
           reuses += int(std::exchange(last, data.bytes().data()) == data.bytes().data());
           const weft_iov_t piece = data.piece();
           const weft_envelope_t envelope = tagged(round);

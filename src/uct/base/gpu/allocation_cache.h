@@ -4,6 +4,7 @@
 // leaves when its addresses turn up under another id, or when it is the oldest. Any thread may call it.
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <memory>
 #include <mutex>
