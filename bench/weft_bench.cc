@@ -2,6 +2,7 @@
 #include "harness/harness.h"
 #include "harness/weft_crowd.h"
 #include "harness/weft_flood.h"
+#include "harness/weft_idle.h"
 #include "harness/weft_link.h"
 #include "harness/weft_tags.h"
 #include "harness/weft_threads.h"
@@ -32,6 +33,8 @@ void run(const Options& options) {
   if (options.test == "queued-gets") return run_pair(options, queued_gets);
   if (options.test == "crowded-latency") return run_pair(options, latency<CrowdedLink>);
   if (options.test == "crowded-progress") return run_pair(options, idle_progress);
+  if (options.test == "idle-endpoints") return run_pair(options, idle_endpoints);
+  if (options.test == "connect-instructions") return run_pair(options, connect_steps);
   if (options.test == "idle-wait") return run_pair(options, idle_wait);
   if (options.test == "tag-match-posted" || options.test == "tag-match-unexpected") return tag_match(options);
   if (options.test.starts_with("tag-") || options.test.starts_with("sweep-")) return run_tag_test<WeftTags>(options);

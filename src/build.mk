@@ -18,6 +18,7 @@ libweft_packets_la_CPPFLAGS = $(INTERNAL_CPPFLAGS)
 libweft_packets_la_CXXFLAGS = $(libweft_parts_la_CXXFLAGS)
 libweft_packets_la_SOURCES = \
   src/uct/base/packet/deputy.h \
+  src/uct/base/packet/dormant_link.cc \
   src/uct/base/packet/handshake.cc \
   src/uct/base/packet/packet.h \
   src/uct/base/packet/packet_interface.cc \
@@ -77,6 +78,7 @@ libweft_parts_la_SOURCES = \
   src/ucs/datastruct/arbiter.h \
   src/ucs/datastruct/callback_queue.h \
   src/ucs/datastruct/list.h \
+  src/ucs/datastruct/memo.h \
   src/ucs/datastruct/ring.h \
   src/ucs/memory/address_space.cc \
   src/ucs/memory/address_space.h \
@@ -147,8 +149,11 @@ libweft_parts_la_SOURCES = \
   src/uct/base/context.cc \
   src/uct/base/context.h \
   src/uct/base/counters.h \
+  src/uct/base/dormancy.cc \
+  src/uct/base/dormancy.h \
   src/uct/base/endpoint.cc \
   src/uct/base/endpoint.h \
+  src/uct/base/endpoint_handle.h \
   src/uct/base/endpoint_memory.cc \
   src/uct/base/endpoint_message.cc \
   src/uct/base/envelope.cc \

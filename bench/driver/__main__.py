@@ -87,7 +87,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def build_all(rows: list[Row | Sweep], places: Places, has_prefix: bool) -> dict[Program, BenchError]:
     """Builds what the rows need. Returns the programs that could not be built, which fail only their own rows."""
-    needed = {run.program for row in rows for run in row.runs}
+    needed = {program for row in rows for run in row.runs for program in run.programs}
     if not has_prefix and any(program.is_script or program in (Program.WEFT, Program.MPI, Program.MPICH) for program in needed):
         build_weft(places)
     if any(row in GPU for row in rows):
@@ -140,7 +140,7 @@ def compare(arguments: argparse.Namespace) -> int:
             sweeps.append(measure_sweep(row, rounds, lambda run: read_points(output_of(run))))
             print(report.format_sweep(sweeps[-1], arguments.verbose), flush=True)
         else:
-            with running_guest() if row.subject.program is Program.VERBS and not arguments.card else nullcontext():
+            with running_guest() if row.subject.in_guest and not arguments.card else nullcontext():
                 rows.append(measure_row(row, rounds, lambda run: read_figure(output_of(run))))
             print(report.format_result(rows[-1], arguments.verbose), flush=True)
         if arguments.json:

@@ -84,6 +84,8 @@ def library_flags(program: Program, places: Places) -> list[str]:
     if program in (Program.UCX, Program.UCP, Program.UCX_CACHE):
         call([BENCH / "install-peers", places.peers])
         return installed_in(places.peers / "ompi5", "ucp" if program is Program.UCP else "uct", "ucs")
+    if program is Program.STEP_COUNTER:
+        return ["-shared", "-fPIC", "-mno-red-zone"]
     if program is Program.FABRIC:
         call([BENCH / "install-peers", places.peers])
         return call(["pkg-config", "--cflags", "--libs", "libfabric"]).split()

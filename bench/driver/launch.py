@@ -53,9 +53,11 @@ class Launcher:
         """The arguments of test/isolate."""
         if run.program.is_script:
             return self.script_command(run)
-        cpus = (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
+        cpus = (0, 1) if run.in_guest else (self.cpus[0], self.cpus[0]) if run.one_core else self.cpus
         program = [str(self.places.binary(run.program)), *run.arguments.split()]
-        environment = ["env", *self.words(run.environment)]
+        environment = [*([str(GUEST)] if run.in_guest else []), "env", *self.words(run.environment)]
+        if run.is_stepped:
+            environment.append(f"LD_PRELOAD={self.places.binary(Program.STEP_COUNTER)}")
         if run.program not in (Program.MPI, Program.MPICH):
             return [*environment, *program, f"cpu0={cpus[0]}", f"cpu1={cpus[1]}"]
         # The ranks are pinned behind mpirun's back, so it cannot tell when they share a core.

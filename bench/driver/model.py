@@ -21,6 +21,7 @@ class Program(Enum):
     MPI_SCALE = "mpi_scale"
     WEFT_CACHE = "weft_cache_bench"
     UCX_CACHE = "ucx_cache_bench"
+    STEP_COUNTER = "step_counter"  # A library to preload.
     VERBS = "verbs_bench"
     PERFTEST = "perftest_bench"
     JOB = "job_bench"
@@ -41,6 +42,7 @@ NS = Unit("ns", 1e-9, False)
 US = Unit("us", 1e-6, False)
 MS = Unit("ms", 1e-3, False)
 KB = Unit("kB", 1e3, False)
+BYTES = Unit("B", 1, False)
 PERCENT = Unit("%", 0.01, False)
 COUNT = Unit("", 1, False)
 PER_S = Unit("/s", 1, True)
@@ -60,6 +62,12 @@ class Run:
     mpirun: str = ""  # Options for mpirun.
     one_core: bool = False  # Both processes share a CPU.
     time_limit: float = 20  # Seconds.
+    in_guest: bool = False
+    is_stepped: bool = False  # Under the step counter.
+
+    @property
+    def programs(self) -> tuple[Program, ...]:
+        return (self.program, Program.STEP_COUNTER) if self.is_stepped else (self.program,)
 
 
 @dataclass(frozen=True)

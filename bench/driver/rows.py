@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from model import (COUNT, GB_PER_S, KB, MB_PER_S, MILLION_PER_S, MS, NS, PER_S, PERCENT, US, Program, Row, Run, Sweep,
-                   Target, Unit, figure, ratio)
+from model import (BYTES, COUNT, GB_PER_S, KB, MB_PER_S, MILLION_PER_S, MS, NS, PER_S, PERCENT, US, Program, Row, Run,
+                   Sweep, Target, Unit, figure, ratio)
 
 SIZES = {"8": 8, "1k": 1 << 10, "64k": 64 << 10, "1m": 1 << 20}
 MANY = 21  # Rounds for latency, which depends on the cache lines that each pair of processes happens to get.
@@ -221,17 +221,45 @@ LIMITS = [
 
 def over_rc(operation: str, size: str, peer: str) -> Row:
     def run(label: str, tool: str) -> Run:
-        return Run(label, Program.VERBS, f"{tool} {operation} {SIZES[size]}", time_limit=90)
+        return Run(label, Program.VERBS, f"{tool} {operation} {SIZES[size]}", time_limit=90, in_guest=True)
 
     return Row(f"verbs/{operation}-{size}", MB_PER_S, run("Weft", "weft"), (run(peer, "perftest"),), ratio(0.9), 5)
 
 
 def over_ud(loss: int) -> Run:
-    return Run(f"{loss}% loss", Program.VERBS, f"loss {loss} {SIZES['64k']}", time_limit=90)
+    return Run(f"{loss}% loss", Program.VERBS, f"loss {loss} {SIZES['64k']}", time_limit=90, in_guest=True)
 
 
 ON_A_CARD = [over_rc("put", "64k", "ib_write_bw"), over_rc("get", "64k", "ib_read_bw")]
 VERBS = [*ON_A_CARD, Row("verbs/ud-loss", MB_PER_S, over_ud(1), (over_ud(0),), ratio(0.5), 5)]
+
+
+def stepped(label: str, program: Program, arguments: str, environment: str) -> Run:
+    return Run(label, program, arguments, environment, time_limit=120, in_guest=True, is_stepped=True)
+
+
+def counted(name: str, test: str, operation: str, between_polls: int) -> Row:
+    arguments = f"{test} operation={operation} count={between_polls}"
+    ours = stepped("Weft", Program.WEFT, f"{arguments} transport=rc", "WEFT_TLS=rc")
+    theirs = stepped("UCX rc_verbs", Program.UCX, f"{arguments} transport=rc_verbs", "UCX_MEM_EVENTS=n")
+    return Row(f"verbs/{operation}-{name}", COUNT, ours, (theirs,), ratio(0.8), 1)
+
+
+def idle_over_ud(count: int) -> Run:
+    """The guest could not carry the probes of so many."""
+    return Run(f"{count:,} endpoints", Program.WEFT, f"idle-endpoints count={count} transport=ud",
+               "WEFT_TLS=ud WEFT_KEEPALIVE_TIMEOUT=3600s", time_limit=900, in_guest=True)
+
+
+COUNTED = [
+    *(counted(name, test, operation, between_polls)
+      for operation in ("put", "message")
+      for name, test, between_polls in (("instructions", "instructions", 512), ("doorbells", "doorbells", 512),
+                                        ("instructions-alone", "instructions", 1))),
+    Row("scale/ud-idle", BYTES, idle_over_ud(100_000), (idle_over_ud(10_000),), figure(256), 1),
+    Row("scale/ud-connect", COUNT, stepped("Weft", Program.WEFT, "connect-instructions count=20 transport=ud", "WEFT_TLS=ud"),
+        rounds=1),
+]
 
 
 def ofi(arguments: str, library: str = "") -> tuple[Run, tuple[Run, ...]]:
@@ -330,8 +358,8 @@ SCALE = [
     *(crowd(test, transport, peers) for transport in ("shm", "tcp") for test in ("progress", "latency") for peers in (100, 1000)),
 ]
 
-ROWS = [*SHARED_MEMORY, *PERFTEST, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *APPLICATIONS, *SCALE, *CACHE, *VERBS, *OFI,
-        *GPU, *LIMITS]
+ROWS = [*SHARED_MEMORY, *PERFTEST, *THREADS, *NETWORK, *TAGS, *MPI, *MPICH, *APPLICATIONS, *SCALE, *CACHE, *VERBS,
+        *COUNTED, *OFI, *GPU, *LIMITS]
 
 
 def tags_over_tcp(arguments: str) -> tuple[Run, tuple[Run, ...]]:

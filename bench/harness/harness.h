@@ -1,6 +1,7 @@
 // Chooses among the tests that every library runs.
 #pragma once
 
+#include "counted.h"
 #include "footprint.h"
 #include "traffic.h"
 
@@ -13,6 +14,8 @@ void run_common_test(const Options& options) {
   if (options.test == "latency") return run_pair(options, latency<Link>);
   if (options.test == "rate") return run_pair(options, rate<Link>);
   if (options.test == "transfer") return run_pair(options, transfer<Link>);
+  if (options.test == "instructions" || options.test == "doorbells")
+    return run_pair(options, steps_per_operation<Link>);
   if (options.test == "idle-resident") return idle_memory<Link>(options, &Footprint::resident);
   if (options.test == "idle-reserved") return idle_memory<Link>(options, &Footprint::reserved);
   options.refuse_test();

@@ -1,6 +1,7 @@
 // The harness's adapter to UCX's UCT. The calls mean what they do in WeftLink.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "../common/payload.h"
@@ -22,6 +23,7 @@ class UcxLink {
   UcxLink& operator=(const UcxLink&) = delete;
   ~UcxLink() {
     if (rkey_.rkey != UCT_INVALID_RKEY) uct_rkey_release(data().component(), &rkey_);
+    if (allocated_.method == UCT_ALLOC_METHOD_MMAP) uct_md_mem_dereg(data().md(), allocated_.memh);
     if (allocated_.address != nullptr) uct_mem_free(&allocated_);
   }
 
@@ -57,7 +59,7 @@ class UcxLink {
   }
 
   Words allocate(std::size_t size) {
-    const uct_alloc_method_t method = UCT_ALLOC_METHOD_MD;
+    const std::array methods{UCT_ALLOC_METHOD_MD, UCT_ALLOC_METHOD_MMAP};
     uct_md_h md = data().md();
     uct_mem_alloc_params_t params{};
     params.field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS | UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
@@ -66,7 +68,11 @@ class UcxLink {
     params.mem_type = UCS_MEMORY_TYPE_HOST;
     params.mds = {&md, 1};
     params.name = "bench";
-    check_ucx(uct_mem_alloc(size, &method, 1, &params, &allocated_), "allocate memory");
+    check_ucx(uct_mem_alloc(size, methods.data(), methods.size(), &params, &allocated_), "allocate memory");
+    if (allocated_.method != UCT_ALLOC_METHOD_MD) {
+      check_ucx(uct_md_mem_reg(md, allocated_.address, size, UCT_MD_MEM_ACCESS_RMA, &allocated_.memh),
+                "register memory");
+    }
     return adopt({static_cast<Word*>(allocated_.address), size / sizeof(Word)});
   }
   // cma and tcp need no registration, and posix and sysv need none for a source.

@@ -137,6 +137,11 @@ void Channel::end(const Failure& cause) {
   }
 }
 
+// A source that nothing awaits can be forgotten: the next receive that names it has it watched again.
+bool Channel::is_at_rest() const {
+  return !is_waiting() && !owes_credit_ && !List<Channel, Starved>::is_linked(*this) && !source_.is_awaited();
+}
+
 // ---- For whoever is looking into a hang
 
 bool Channel::is_waiting() const {

@@ -76,6 +76,8 @@ class Channel final : public uct::LayerPart, public ListNode<Starved> {
   void on_data_placed(size_t length) override;
   [[nodiscard]] bool has_exposed_buffers() const override;
   [[nodiscard]] bool is_waiting() const override;
+  [[nodiscard]] bool is_at_rest() const override;
+  void transcribe(ucs::Memo& memo) { memo(spent_, credit_, charged_, granted_, grant_at_); }
   [[nodiscard]] std::string describe() const override;
   void end(const Failure& cause);
 

@@ -98,6 +98,11 @@ std::vector<WorkerId> SourceWatch::peers_with_links() const {
   for (const Endpoint& endpoint : worker_.endpoints()) {
     if (endpoint.is_reply() && !endpoint.has_ended()) peers.push_back(endpoint.peer());
   }
+  for (const uct::Dormancy::Handles* handles : worker_.dormancy().dormant()) {
+    for (const uct::EndpointHandle& handle : *handles) {
+      if (handle.is_reply()) peers.push_back(handle.peer());
+    }
+  }
   std::ranges::sort(peers);
   return peers;
 }

@@ -53,7 +53,8 @@ Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, const Buf
 // Null for any source.
 Result<Source*> Tags::await_source(const weft_tag_filter_t& wanted) {
   if (wanted.source == nullptr) return nullptr;
-  Source& source = WEFT_TRY(channel_of(static_cast<Endpoint&>(*wanted.source)))->source();
+  Endpoint& endpoint = *WEFT_TRY(source_of(wanted).wake());
+  Source& source = WEFT_TRY(channel_of(endpoint))->source();
   WEFT_TRY(sources_.await(source));
   return &source;
 }
@@ -141,6 +142,14 @@ void Tags::on_end(Endpoint& endpoint, const Failure& cause) {
   Channel* channel = existing_channel(endpoint);
   if (channel != nullptr) channel->end(cause);
   sources_.on_end(channel != nullptr ? &channel->source() : nullptr);
+}
+
+void Tags::transcribe(Endpoint& endpoint, ucs::Memo& memo) {
+  bool has_channel = existing_channel(endpoint) != nullptr;
+  memo(has_channel);
+  if (!has_channel) return;
+  if (existing_channel(endpoint) == nullptr) endpoint.layer_part() = std::make_unique<Channel>(commons_, endpoint);
+  existing_channel(endpoint)->transcribe(memo);
 }
 
 void Tags::abandon() {

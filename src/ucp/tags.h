@@ -37,15 +37,18 @@ class Tags final : public uct::Layer {
   bool receive(Endpoint& endpoint, FrameType type, Bytes frame) override;
   void on_close(Endpoint& endpoint) override;
   void on_end(Endpoint& endpoint, const Failure& cause) override;
+  void transcribe(Endpoint& endpoint, ucs::Memo& memo) override;
   void abandon() override;
   void tick(Time time) override;
   [[nodiscard]] std::string describe() const override { return commons_.matcher.describe(); }
 
  private:
+  static uct::EndpointHandle& source_of(const weft_tag_filter_t& wanted) {
+    return static_cast<uct::EndpointHandle&>(*wanted.source);
+  }
   static Filter filter_of(const weft_tag_filter_t& wanted) {
     if (wanted.source == nullptr) return {.pattern = {wanted.mask, 0}, .tag = wanted.tag, .source = 0};
-    const WorkerId peer = static_cast<const Endpoint*>(wanted.source)->peer();
-    return {.pattern = {wanted.mask, UINT64_MAX}, .tag = wanted.tag, .source = peer};
+    return {.pattern = {wanted.mask, UINT64_MAX}, .tag = wanted.tag, .source = source_of(wanted).peer()};
   }
   static Channel* existing_channel(Endpoint& endpoint) { return static_cast<Channel*>(endpoint.layer_part().get()); }
   Result<Channel*> channel_of(Endpoint& endpoint) {
@@ -71,7 +74,8 @@ class Tags final : public uct::Layer {
 // The usual case calls nothing: no message waits, and a source has been named before.
 inline Status Tags::post(const weft_tag_filter_t& wanted, const Buffers& buffers, weft_receive_t& user) {
   Matcher& matcher = commons_.matcher;
-  Channel* channel = wanted.source != nullptr ? existing_channel(static_cast<Endpoint&>(*wanted.source)) : nullptr;
+  Endpoint* source = wanted.source != nullptr ? source_of(wanted).if_awake() : nullptr;
+  Channel* channel = source != nullptr ? existing_channel(*source) : nullptr;
   const bool is_watched = wanted.source == nullptr || (channel != nullptr && channel->source().linked());
   if (abandoned_ || !is_watched || matcher.has_messages(wanted.space)) return post_slowly(wanted, buffers, user);
   Receive* receive = WEFT_TRY(matcher.create(user, buffers));

@@ -36,37 +36,36 @@ weft_status_t weft_endpoint_close(weft_endpoint_t* endpoint, unsigned flags, wef
   if (impl(endpoint).worker().context().is_inherited()) return WEFT_OK;
   WEFT_CHECK(check_flags(flags, WEFT_CLOSE_FORCE));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).close(flags == WEFT_CLOSE_FORCE, completion); });
+  return locked(endpoint, [&](Endpoint& self) { return self.close(flags == WEFT_CLOSE_FORCE, completion); });
 }
 
 weft_status_t weft_endpoint_hold(weft_endpoint_t* reply) {
   WEFT_REQUIRE(reply);
-  return locked(impl(reply).worker(), [&] { return impl(reply).hold(); });
+  return locked(reply, [&](Endpoint& self) { return self.hold(); });
 }
 
 weft_status_t weft_endpoint_release(weft_endpoint_t* reply) {
   WEFT_REQUIRE(reply);
   if (impl(reply).worker().context().is_inherited()) return WEFT_OK;
-  return locked(impl(reply).worker(), [&] { return impl(reply).unhold(); });
+  return locked(reply, [&](Endpoint& self) { return self.unhold(); });
 }
 
 weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_t* attr) {
   WEFT_REQUIRE(endpoint);
   WEFT_REQUIRE(attr);
-  const Endpoint& self = impl(endpoint);
-  return locked(self.worker(), [&] {
-    return write_attr(attr,
-                      {.size = 0,
-                       .peer = self.peer(),
-                       .user_data = self.is_reply() ? nullptr : self.origin()->user_data,
-                       .status = to_public(self.status()),
-                       .iface = &self.iface(),
-                       .path = self.is_reply() ? "the way that the peer's messages came" : self.origin()->path.c_str(),
-                       .max_short = self.max_bcopy(),
-                       .max_bcopy = self.max_bcopy(),
-                       .max_am_zcopy = kLongestMessage,
-                       .max_tag_short = weft::ucp::kLongestShort,
-                       .gpu_path = gpu_path_of(self)});
+  return locked(endpoint, [&](const Endpoint& self) {
+    const EndpointHandle::Origin& origin = self.handle().origin();
+    return write_attr(attr, {.size = 0,
+                             .peer = self.peer(),
+                             .user_data = origin.user_data,
+                             .status = to_public(self.status()),
+                             .iface = &self.iface(),
+                             .path = self.is_reply() ? "the way that the peer's messages came" : origin.path->c_str(),
+                             .max_short = self.max_bcopy(),
+                             .max_bcopy = self.max_bcopy(),
+                             .max_am_zcopy = kLongestMessage,
+                             .max_tag_short = weft::ucp::kLongestShort,
+                             .gpu_path = gpu_path_of(self)});
   });
 }
 
@@ -74,20 +73,20 @@ weft_status_t weft_pending_add(weft_endpoint_t* endpoint, weft_pending_t* reques
   WEFT_REQUIRE(endpoint);
   WEFT_REQUIRE(request);
   WEFT_REQUIRE(request->callback);
-  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).add_pending(*request); });
+  return locked(endpoint, [&](Endpoint& self) { return self.add_pending(*request); });
 }
 
 weft_status_t weft_endpoint_flush(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion) {
   WEFT_REQUIRE(endpoint);
   WEFT_CHECK(check_flags(flags, 0));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).flush(completion); });
+  return locked(endpoint, [&](Endpoint& self) { return self.flush(completion); });
 }
 
 weft_status_t weft_endpoint_fence(weft_endpoint_t* endpoint, unsigned flags) {
   WEFT_REQUIRE(endpoint);
   WEFT_CHECK(check_flags(flags, 0));
-  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).fence(); });
+  return locked(endpoint, [&](Endpoint& self) { return self.fence(); });
 }
 
 weft_status_t weft_message_keep(const weft_message_t* message, const weft_message_t** kept) {
@@ -113,8 +112,8 @@ weft_status_t weft_rkey_unpack(weft_endpoint_t* endpoint, const void* packed, si
   WEFT_REQUIRE(endpoint);
   WEFT_REQUIRE(packed);
   WEFT_REQUIRE(rkey);
-  return locked(impl(endpoint).worker(), [&] {
-    *rkey = WEFT_TRY(impl(endpoint).unpack_key(weft::ucs::bytes_at(packed, length)));
+  return locked(endpoint, [&](Endpoint& self) {
+    *rkey = WEFT_TRY(self.unpack_key(weft::ucs::bytes_at(packed, length)));
     return Status::kOk;
   });
 }
@@ -122,8 +121,8 @@ weft_status_t weft_rkey_unpack(weft_endpoint_t* endpoint, const void* packed, si
 weft_status_t weft_rkey_from_key(weft_endpoint_t* endpoint, uint64_t key, weft_rkey_t** rkey) {
   WEFT_REQUIRE(endpoint);
   WEFT_REQUIRE(rkey);
-  return locked(impl(endpoint).worker(), [&] {
-    *rkey = WEFT_TRY(impl(endpoint).key_from_number(key));
+  return locked(endpoint, [&](Endpoint& self) {
+    *rkey = WEFT_TRY(self.key_from_number(key));
     return Status::kOk;
   });
 }

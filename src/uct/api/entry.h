@@ -15,7 +15,7 @@ static_assert(to_public(Status::kNoResource) == WEFT_NO_RESOURCE && to_public(St
 inline Context& impl(weft_context_t* handle) { return static_cast<Context&>(*handle); }
 inline Worker& impl(weft_worker_t* handle) { return static_cast<Worker&>(*handle); }
 inline Interface& impl(weft_interface_t* handle) { return static_cast<Interface&>(*handle); }
-inline Endpoint& impl(weft_endpoint_t* handle) { return static_cast<Endpoint&>(*handle); }
+inline EndpointHandle& impl(weft_endpoint_t* handle) { return static_cast<EndpointHandle&>(*handle); }
 inline Region& impl(weft_memory_t* handle) { return static_cast<Region&>(*handle); }
 inline RemoteKey& impl(weft_rkey_t* handle) { return static_cast<RemoteKey&>(*handle); }
 
@@ -154,6 +154,13 @@ template <class Function>
 [[gnu::always_inline]] inline weft_status_t locked(Worker& worker, Function function) noexcept {
   const Worker::Call call(worker);
   return to_public(ucs::without_exceptions(function));
+}
+
+// The same for `function(endpoint)`, once that is awake.
+template <class Function>
+[[gnu::always_inline]] inline weft_status_t locked(weft_endpoint_t* handle, Function function) noexcept {
+  return locked(
+      impl(handle).worker(), [&]() __attribute__((always_inline)) { return function(*WEFT_TRY(impl(handle).wake())); });
 }
 
 }  // namespace weft::uct

@@ -9,14 +9,14 @@ namespace {
 constexpr unsigned kPlainFlags = WEFT_MORE | kBufferFlags;
 constexpr unsigned kZcopyFlags = kPlainFlags | WEFT_REMOTE_COMPLETE;
 
-[[gnu::always_inline]] inline Status check_short(const Endpoint& endpoint, const void* data, size_t length,
+[[gnu::always_inline]] inline Status check_short(const EndpointHandle& endpoint, const void* data, size_t length,
                                                  unsigned flags) {
   WEFT_TRY(not_null(data != nullptr || length == 0, "the buffer"));
   WEFT_TRY(check_flags(flags, kPlainFlags));
   return check_length(length, endpoint.max_bcopy(), "max_short");
 }
 
-Status check_bcopy(const Endpoint& endpoint, size_t length, unsigned flags) {
+Status check_bcopy(const EndpointHandle& endpoint, size_t length, unsigned flags) {
   WEFT_TRY(check_flags(flags, WEFT_MORE));
   return check_length(length, endpoint.max_bcopy(), "max_bcopy");
 }
@@ -24,7 +24,7 @@ Status check_bcopy(const Endpoint& endpoint, size_t length, unsigned flags) {
 [[gnu::always_inline]] inline Status check_key(weft_endpoint_t* endpoint, weft_rkey_t* rkey) {
   WEFT_TRY(not_null(endpoint != nullptr, "endpoint"));
   WEFT_TRY(not_null(rkey != nullptr, "rkey"));
-  if (&impl(rkey).endpoint == endpoint) [[likely]]
+  if (&impl(rkey).endpoint.handle() == endpoint) [[likely]]
     return Status::kOk;
   return fail(Status::kInvalid, "the remote key was made for another endpoint");
 }
@@ -60,8 +60,9 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   if (!failed(status)) status = check_short(impl(endpoint), data, length, flags);
   if (failed(status)) return refuse("weft_am_short", status);
   Worker& worker = impl(endpoint).worker();
-  return locked(
-      worker, [&] { return impl(endpoint).send_short(id, WEFT_TRY(short_data(worker, flags, data, length)), flags); });
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.send_short(id, WEFT_TRY(short_data(worker, flags, data, length)), flags);
+  });
 }
 
 [[gnu::noinline]] weft_status_t put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t address,
@@ -70,8 +71,8 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   if (!failed(status)) status = check_short(impl(endpoint), data, length, flags);
   if (failed(status)) return refuse("weft_put_short", status);
   Worker& worker = impl(endpoint).worker();
-  return locked(worker, [&] {
-    return impl(endpoint).put_short(WEFT_TRY(short_data(worker, flags, data, length)), address, impl(rkey), flags);
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.put_short(WEFT_TRY(short_data(worker, flags, data, length)), address, impl(rkey), flags);
   });
 }
 
@@ -79,9 +80,10 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
 [[gnu::always_inline]] inline weft_status_t am_express(weft_endpoint_t* endpoint, unsigned id, const void* data,
                                                        size_t length, unsigned flags) {
   if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
-    const Endpoint::Express result = impl(endpoint).send_express(id, data, length);
+    Endpoint* self = impl(endpoint).if_awake();
+    const auto result = self != nullptr ? self->send_express(id, data, length) : Endpoint::Express::kRefused;
     if (result == Endpoint::Express::kMustNotify) [[unlikely]]
-      return notify_and_unlock(impl(endpoint));
+      return notify_and_unlock(*self);
     seat->leave();
     if (result == Endpoint::Express::kSent) [[likely]]
       return WEFT_OK;
@@ -111,7 +113,7 @@ weft_status_t weft_am_bcopy(weft_endpoint_t* endpoint, unsigned id, weft_pack_t 
   WEFT_REQUIRE(pack);
   WEFT_CHECK(check_handler_id(id));
   WEFT_CHECK(check_bcopy(impl(endpoint), length, flags));
-  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).send_bcopy(id, {pack, arg, length}, flags); });
+  return locked(endpoint, [&](Endpoint& self) { return self.send_bcopy(id, {pack, arg, length}, flags); });
 }
 
 weft_status_t weft_am_zcopy(weft_endpoint_t* endpoint, unsigned id, const weft_iov_t* iov, size_t iov_count,
@@ -123,15 +125,15 @@ weft_status_t weft_am_zcopy(weft_endpoint_t* endpoint, unsigned id, const weft_i
   WEFT_CHECK(check_length(buffers.length, kLongestMessage, "max_am_zcopy"));
   WEFT_CHECK(check_flags(flags, kZcopyFlags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] { return impl(endpoint).send_zcopy(id, buffers, flags, completion); });
+  return locked(endpoint, [&](Endpoint& self) { return self.send_zcopy(id, buffers, flags, completion); });
 }
 
 weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
                              weft_rkey_t* rkey, unsigned flags) {
   if (length <= weft::ucs::kFewBytes && may_go_express(endpoint, data, flags, rkey == nullptr ? 1 : 0) &&
-      &impl(rkey).endpoint == endpoint) [[likely]] {
+      &impl(rkey).endpoint.handle() == endpoint) [[likely]] {
     if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
-      const bool done = impl(endpoint).put_express(data, length, remote_address, impl(rkey));
+      const bool done = impl(rkey).endpoint.put_express(data, length, remote_address, impl(rkey));
       seat->leave();
       if (done) [[likely]]
         return WEFT_OK;
@@ -145,8 +147,8 @@ weft_status_t weft_put_bcopy(weft_endpoint_t* endpoint, weft_pack_t pack, void* 
   WEFT_CHECK(check_key(endpoint, rkey));
   WEFT_REQUIRE(pack);
   WEFT_CHECK(check_bcopy(impl(endpoint), length, flags));
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).put_bcopy({pack, arg, length}, remote_address, impl(rkey), flags);
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.put_bcopy({pack, arg, length}, remote_address, impl(rkey), flags);
   });
 }
 
@@ -158,8 +160,8 @@ weft_status_t weft_put_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, s
   WEFT_CHECK(read_iov(impl(endpoint).worker(), iov, iov_count, flags, buffers));
   WEFT_CHECK(check_flags(flags, kZcopyFlags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).put_zcopy(buffers, remote_address, impl(rkey), flags, completion); });
+  return locked(endpoint,
+                [&](Endpoint& self) { return self.put_zcopy(buffers, remote_address, impl(rkey), flags, completion); });
 }
 
 weft_status_t weft_get_short(weft_endpoint_t* endpoint, void* buffer, size_t length, uint64_t remote_address,
@@ -170,8 +172,9 @@ weft_status_t weft_get_short(weft_endpoint_t* endpoint, void* buffer, size_t len
   const weft_iov_t piece{buffer, length, nullptr};
   Buffers buffers{{&piece, 1}, length};
   WEFT_CHECK(place(impl(endpoint).worker(), host_by_default(flags), buffers));
-  return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).get(WEFT_OP_GET_SHORT, buffers, remote_address, impl(rkey), completion); });
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.get(WEFT_OP_GET_SHORT, buffers, remote_address, impl(rkey), completion);
+  });
 }
 
 weft_status_t weft_get_bcopy(weft_endpoint_t* endpoint, weft_unpack_t unpack, void* arg, size_t length,
@@ -181,8 +184,8 @@ weft_status_t weft_get_bcopy(weft_endpoint_t* endpoint, weft_unpack_t unpack, vo
   WEFT_REQUIRE(unpack);
   WEFT_CHECK(check_bcopy(impl(endpoint), length, flags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(), [&] {
-    return impl(endpoint).get_bcopy({unpack, arg, length}, remote_address, impl(rkey), completion);
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.get_bcopy({unpack, arg, length}, remote_address, impl(rkey), completion);
   });
 }
 
@@ -194,16 +197,17 @@ weft_status_t weft_get_zcopy(weft_endpoint_t* endpoint, const weft_iov_t* iov, s
   WEFT_CHECK(read_iov(impl(endpoint).worker(), iov, iov_count, flags, buffers));
   WEFT_CHECK(check_flags(flags, kPlainFlags));
   WEFT_CHECK(check_completion(completion));
-  return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).get(WEFT_OP_GET_ZCOPY, buffers, remote_address, impl(rkey), completion); });
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.get(WEFT_OP_GET_ZCOPY, buffers, remote_address, impl(rkey), completion);
+  });
 }
 
 weft_status_t weft_atomic_post(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, uint64_t remote_address,
                                weft_rkey_t* rkey, unsigned flags) {
   WEFT_CHECK(check_key(endpoint, rkey));
   WEFT_CHECK(check_atomic(atomic, flags));
-  return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).atomic(*atomic, {}, remote_address, impl(rkey), flags, nullptr); });
+  return locked(endpoint,
+                [&](Endpoint& self) { return self.atomic(*atomic, {}, remote_address, impl(rkey), flags, nullptr); });
 }
 
 weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_atomic_t* atomic, void* result,
@@ -216,6 +220,7 @@ weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_atomic_t* 
   const weft_iov_t piece{result, atomic->width, nullptr};
   Buffers buffers{{&piece, 1}, piece.length};
   WEFT_CHECK(place(impl(endpoint).worker(), host_by_default(flags), buffers));
-  return locked(impl(endpoint).worker(),
-                [&] { return impl(endpoint).atomic(*atomic, buffers, remote_address, impl(rkey), flags, completion); });
+  return locked(endpoint, [&](Endpoint& self) {
+    return self.atomic(*atomic, buffers, remote_address, impl(rkey), flags, completion);
+  });
 }

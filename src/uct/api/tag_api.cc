@@ -37,7 +37,8 @@ weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* en
   WEFT_CHECK(check_flags(flags, WEFT_MORE | WEFT_REMOTE_COMPLETE | WEFT_MATCH_COMPLETE | kBufferFlags));
   WEFT_CHECK(check_completion(completion));
   Worker& worker = impl(endpoint).worker();
-  return locked(worker, [&] { return Tags::of(worker).send(impl(endpoint), *envelope, buffers, flags, completion); });
+  return locked(endpoint,
+                [&](Endpoint& self) { return Tags::of(worker).send(self, *envelope, buffers, flags, completion); });
 }
 
 [[gnu::flatten]] weft_status_t weft_tag_send_short(weft_endpoint_t* endpoint, const weft_envelope_t* envelope,
@@ -49,8 +50,8 @@ weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* en
   WEFT_CHECK(check_length(length, weft::ucp::kLongestShort, "max_tag_short"));
   WEFT_CHECK(check_flags(flags, WEFT_MORE | kBufferFlags));
   Worker& worker = impl(endpoint).worker();
-  return locked(worker, [&] {
-    return Tags::send_short(impl(endpoint), *envelope, WEFT_TRY(short_data(worker, flags, data, length)), flags);
+  return locked(endpoint, [&](Endpoint& self) {
+    return Tags::send_short(self, *envelope, WEFT_TRY(short_data(worker, flags, data, length)), flags);
   });
 }
 

@@ -44,6 +44,7 @@ using ucs::Time;
 
 class Context;
 class Endpoint;
+class EndpointHandle;
 class Gpu;
 class Interface;
 class Landing;

@@ -10,19 +10,25 @@
 
 namespace weft::uct {
 
-Endpoint::Endpoint(Interface& iface, Link& link, WorkerId peer, std::optional<Origin> origin) noexcept
-    : worker_(iface.worker()),
+Endpoint::Endpoint(EndpointHandle& handle, Link& link) noexcept
+    : worker_(handle.worker()),
       link_(&link),
-      max_bcopy_(link.max_frame_ != 0 ? link.max_frame_ - kFrameOverhead : iface.max_bcopy()),
-      arrival_{{.data = nullptr, .length = 0, .sender = peer, .reply = this, .id = 0}},
-      iface_(iface),
-      origin_(std::move(origin)),
+      max_bcopy_(handle.max_bcopy()),
+      arrival_{{.data = nullptr, .length = 0, .sender = handle.peer(), .reply = &handle, .id = 0}},
+      iface_(handle.iface()),
       references_(is_reply() ? 0 : 1),
       deadline_(worker_.event_loop(), Action::bind<&Endpoint::on_deadline>(this)) {
-  link.endpoint_ = this;
+  handle.endpoint_ = link.endpoint_ = this;
+  worker_.add_endpoint(*this);
 }
 
-Endpoint::~Endpoint() { iface_.past_counters() += counters_; }
+Endpoint::~Endpoint() {
+  iface_.past_counters() += counters_;
+  handle().endpoint_ = nullptr;
+  if (handle().memo_ != nullptr) return;
+  worker_.dormancy().note_end(handle());
+  delete &handle();
+}
 
 // ---- Admission
 
@@ -261,6 +267,27 @@ void Endpoint::notify() {
     completion->callback(completion, to_public(status));
   }
   if (references_ == 0 && pending_.empty() && close_completion_ == nullptr) delete this;
+}
+
+// ---- Lying dormant
+
+bool Endpoint::is_at_rest() const {
+  const bool is_referred_to = references_ != (is_reply() ? holds_ : 1);  // by a key, say, or a kept message
+  return !gate_.any(Gate::kShut) && !is_referred_to && !advance_.linked() && pending_.empty() && has_credit() &&
+         !initiator_.has_operations() && !initiator_.has_unreported() && target_.is_at_rest() &&
+         (layer_part_ == nullptr || layer_part_->is_at_rest()) && link_->is_at_rest();
+}
+
+void Endpoint::transcribe(ucs::Memo& memo) {
+  memo(gate_, holds_, counters_.sent.bytes, counters_.received.bytes);
+  if (handle().memo_ != nullptr) {  // it is waking: credit needs these totals, but its interface has counted them
+    iface_.past_counters().sent.bytes -= counters_.sent.bytes;
+    iface_.past_counters().received.bytes -= counters_.received.bytes;
+    references_ += holds_;
+  }
+  memo.above(counters_.sent.cost(), credit_);
+  target_.transcribe(memo);
+  worker_.layer().transcribe(*this, memo);
 }
 
 // ---- For whoever is looking into a hang

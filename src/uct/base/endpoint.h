@@ -7,7 +7,7 @@
 //   endpoint_memory.cc   remote keys, put, get and atomics
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 
 #include "ucs/datastruct/arbiter.h"
@@ -22,21 +22,13 @@ struct PendingLink {
   static void*& next(weft_pending_t& request) { return request.reserved[0]; }
 };
 
-class Endpoint final : public weft_endpoint,
-                       public ListNode<InWorker>,
-                       public ListNode<InTraffic>,
-                       private ucs::ArbiterGroup {
+class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, private ucs::ArbiterGroup {
  public:
   // A long transfer sends this much, then lets the rest of the worker have a turn.
   static constexpr size_t kBytesPerTurn = 4 << 20;
 
-  // What an endpoint from weft_connect has, and a reply endpoint lacks.
-  struct Origin {
-    void* user_data;
-    std::string path;
-  };
-
-  Endpoint(Interface& iface, Link& link, WorkerId peer, std::optional<Origin> origin) noexcept;
+  // It joins its worker. The handle goes with it, unless that holds a memo.
+  Endpoint(EndpointHandle& handle, Link& link) noexcept;
   ~Endpoint();
 
   // ---- The public operations. Their arguments have been checked, as far as that needs no lock.
@@ -192,6 +184,10 @@ class Endpoint final : public weft_endpoint,
   Status flush_for(FlushGroup& group);
   void watch_for_stall(Time time);
 
+  // For lying dormant.
+  [[nodiscard]] bool is_at_rest() const;
+  void transcribe(ucs::Memo& memo);
+
   // Keep the object, though not its link, from being freed.
   void retain() { ++references_; }
   void release();
@@ -206,8 +202,8 @@ class Endpoint final : public weft_endpoint,
   [[nodiscard]] Link& link() const { return *link_; }
   [[nodiscard]] WorkerId peer() const { return arrival_.sender; }
   [[nodiscard]] size_t max_bcopy() const { return max_bcopy_; }
-  [[nodiscard]] bool is_reply() const { return !origin_; }
-  [[nodiscard]] const std::optional<Origin>& origin() const { return origin_; }
+  [[nodiscard]] bool is_reply() const { return handle().is_reply(); }
+  [[nodiscard]] EndpointHandle& handle() const { return static_cast<EndpointHandle&>(*arrival_.reply); }
   [[nodiscard]] Status status() const { return failure_.status(); }
   [[nodiscard]] const Counters& counters() const { return counters_; }
   [[nodiscard]] uint64_t received_cost() const { return counters_.received.cost(); }
@@ -292,7 +288,6 @@ class Endpoint final : public weft_endpoint,
   ucs::RequestQueue<weft_pending_t, PendingLink> pending_;
   bool in_pending_callback_ = false;
 
-  std::optional<Origin> origin_;
   uint32_t references_;
   uint32_t holds_ = 0;  // of those, the user's on a reply endpoint
   ucs::Failure failure_;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "ucs/datastruct/memo.h"
 #include "uct/base/common.h"
 #include "uct/base/frames.h"
 
@@ -25,6 +26,7 @@ class LayerPart {
 
   [[nodiscard]] virtual bool has_exposed_buffers() const = 0;  // to the peer's gets and puts
   [[nodiscard]] virtual bool is_waiting() const = 0;
+  [[nodiscard]] virtual bool is_at_rest() const = 0;
   [[nodiscard]] virtual std::string describe() const = 0;
 };
 
@@ -43,6 +45,9 @@ class Layer {
 
   // The link is gone. The layer finishes every operation that it has on the endpoint.
   virtual void on_end(Endpoint& endpoint, const ucs::Failure& cause) = 0;
+
+  // Writes down what it has for an endpoint that is to lie dormant, or makes that again.
+  virtual void transcribe(Endpoint& endpoint, ucs::Memo& memo) = 0;
 
   // The worker is being destroyed, and will still run what is scheduled.
   virtual void abandon() = 0;

@@ -8,7 +8,8 @@
 namespace weft::uct {
 namespace {
 
-Endpoint& endpoint_of(const Message& message) { return static_cast<Endpoint&>(*message.reply); }
+// It is awake while the message is in a handler, or kept.
+Endpoint& endpoint_of(const Message& message) { return *static_cast<EndpointHandle*>(message.reply)->if_awake(); }
 
 // Handlers get it as const, but it is the store's own.
 StoredMessage& stored(const Message& message) { return static_cast<StoredMessage&>(const_cast<Message&>(message)); }

@@ -55,6 +55,13 @@ inline constexpr ucs::SizeSetting kKeepLimit{
     0,
     uint64_t{1} << 40};
 
+inline constexpr ucs::CountSetting kAwakeEndpoints{
+    {"WEFT_AWAKE_ENDPOINTS", "1024",
+     "How many ud endpoints a worker keeps ready. Beyond that, idle ones shrink to a seventh of their size until they "
+     "are needed again."},
+    0,
+    UINT32_MAX};
+
 inline constexpr ucs::TimeSetting kConnectTimeout{
     {"WEFT_CONNECT_TIMEOUT", "20s", "How long a connection may take to be made, and to show its token."}};
 
@@ -92,7 +99,7 @@ inline constexpr ucs::ChoiceSetting kCacheMonitor{
 
 inline constexpr auto kCommonSettings = std::to_array<const ucs::Setting*>(
     {&kTransports, &kNetDevices, &kLogLevel, &kReport, &kEmulate, &kMaxOutstanding, &kMessageWindow, &kKeepLimit,
-     &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning, &kCacheEntries, &kCacheSize,
-     &kCacheMonitor});
+     &kAwakeEndpoints, &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning, &kCacheEntries,
+     &kCacheSize, &kCacheMonitor});
 
 }  // namespace weft::uct

@@ -59,8 +59,11 @@ Status Target::start_message(const MessageHeader& header) {
     return fail(Status::kProtocol, "a message has id %u and %u bytes; the limits are %d and %zu", header.id,
                 header.length, WEFT_HANDLER_COUNT - 1, kLongestMessage);
   }
-  arriving_message_ = WEFT_TRY(endpoint_.worker().messages().create(
-      {.data = nullptr, .length = header.length, .sender = endpoint_.peer(), .reply = &endpoint_, .id = header.id}));
+  arriving_message_ = WEFT_TRY(endpoint_.worker().messages().create({.data = nullptr,
+                                                                     .length = header.length,
+                                                                     .sender = endpoint_.peer(),
+                                                                     .reply = &endpoint_.handle(),
+                                                                     .id = header.id}));
   arriving_ = {.key = 0, .address = 0, .length = header.length};
   return on_request_placed(0);
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "ucs/datastruct/memo.h"
 #include "uct/base/frames.h"
 #include "uct/base/gpu/owners.h"
 #include "uct/base/message_store.h"
@@ -61,6 +62,11 @@ class Target : public ListNode<Target> {  // in its MessageStore's list while it
 
   // Drops all that it owes and awaits.
   void reset();
+
+  [[nodiscard]] bool is_at_rest() const {
+    return !linked() && !owes_credit_ && arriving_.length == 0 && answers_.empty() && gpu_target_ == nullptr;
+  }
+  void transcribe(ucs::Memo& memo) { memo(granted_, grant_at_); }
 
   [[nodiscard]] Endpoint& endpoint() const { return endpoint_; }
   [[nodiscard]] std::string describe() const;

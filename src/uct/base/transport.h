@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "ucs/config/setting.h"
+#include "ucs/datastruct/memo.h"
 #include "ucs/datastruct/ring.h"
 #include "uct/base/address.h"
 #include "uct/base/common.h"
@@ -89,6 +90,9 @@ class Link {
   // Whether it has refused a frame, and had no room since.
   [[nodiscard]] virtual bool is_full() const = 0;
 
+  // Only where its interface has dormancy: whether nothing is under way, so that a memo could take its place.
+  [[nodiscard]] virtual bool is_at_rest() const { return false; }
+
   // Its state, in a few words for a person who is looking into a hang.
   [[nodiscard]] virtual std::string describe() const = 0;
 
@@ -101,6 +105,7 @@ class Link {
 
  private:
   friend class Endpoint;
+  friend class EndpointHandle;
 };
 
 // What every transport says of a peer that it knows to have died.
@@ -135,6 +140,7 @@ class Interface : public weft_interface {
     bool is_last_resort = false;  // whatever its figures say
     bool has_atomics = false;
     bool gets_outlive_close = false;  // a get may go on reading though its target has closed the link
+    bool has_dormancy = false;        // see dormancy.h; not with native operations, as no fence wakes an endpoint
   };
 
   Interface(Worker& worker, Properties properties) : worker_(worker), properties_(std::move(properties)) {}
@@ -168,6 +174,11 @@ class Interface : public weft_interface {
   // The worker is being destroyed, and its endpoints are closed. False while something that was committed could still
   // be lost; it is then called again, with the event loop served in between.
   virtual bool finish_sending() { return true; }
+
+  // Only with dormancy, for a link that is at rest. Once it is put away, whatever needs it must wake the handle.
+  virtual void write_down(Link& /*link*/, ucs::Memo& /*memo*/) {}
+  virtual void put_away(Link& /*link*/, EndpointHandle& /*handle*/) {}
+  virtual Result<Link*> bring_back(ucs::Memo& /*memo*/) { return Status::kUnsupported; }
 
   [[nodiscard]] Worker& worker() const { return worker_; }
   [[nodiscard]] const Properties& properties() const { return properties_; }

@@ -104,6 +104,7 @@ void Worker::close_endpoints() {
   const Call call(*this);
   static_cast<void>(event_loop_.dispatch());  // so that a peer that has only just connected hears a goodbye too
   closing_ = true;
+  dormancy_.close();
   progressing_.store(ucs::current_thread(), std::memory_order_relaxed);
   for (Endpoint& endpoint : endpoints_) endpoint.abandon();
   if (layer_ != nullptr) layer_->abandon();
@@ -230,14 +231,17 @@ void Worker::report_failure(Endpoint& endpoint, const ucs::Failure& failure) {
     return;
   }
   const ucs::BiasedLock::Released released(lock_);
-  on_error_(on_error_arg_, &endpoint, to_public(failure.raise()), failure.message());
+  on_error_(on_error_arg_, &endpoint.handle(), to_public(failure.raise()), failure.message());
 }
+
+void Worker::add_endpoint(Endpoint& endpoint) { endpoints_.push_back(endpoint); }
 
 void Worker::note_traffic(Endpoint& endpoint) {
   if (!List<Endpoint, InTraffic>::is_linked(endpoint)) in_traffic_.push_back(endpoint);
 }
 
 Status Worker::flush(weft_completion_t* completion) {
+  WEFT_TRY(dormancy_.wake_unflushed());
   FlushGroup& group = *WEFT_TRY(flush_pool_.make());
   group.completion = completion;
   for (Endpoint& endpoint : in_traffic_) {
@@ -323,6 +327,8 @@ std::string Worker::describe() {
   if (!due_.empty()) text += "  callbacks are due: they wait for the program to call progress\n";
   for (const std::unique_ptr<Interface>& iface : interfaces_) text += "  interface " + iface->name() + "\n";
   for (const Endpoint& endpoint : endpoints_) text += "  " + endpoint.describe() + "\n";
+  const size_t dormant = dormancy_.dormant()[0]->count() + dormancy_.dormant()[1]->count();
+  if (dormant != 0) text += ucs::format("  %zu more endpoints are idle, and lie dormant\n", dormant);
   return text + (has_gpus() ? stager_->describe() : "") + layer_->describe();
 }
 

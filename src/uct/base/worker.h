@@ -15,6 +15,7 @@
 #include "ucs/memory/pool.h"
 #include "ucs/sync/biased_lock.h"
 #include "uct/base/context.h"
+#include "uct/base/dormancy.h"
 #include "uct/base/layer.h"
 #include "uct/base/message_store.h"
 #include "uct/base/operation.h"
@@ -24,7 +25,7 @@
 
 namespace weft::uct {
 
-struct InWorker;   // the list of all endpoints
+struct InWorker;   // the list of all endpoints that are awake
 struct InTraffic;  // the list of those that may have something to flush, or be waiting
 
 class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
@@ -74,7 +75,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   Result<size_t> pack_address(MutableBytes buffer) const;  // needs none
 
   // All the rest need it held.
-  Result<Endpoint*> connect(Bytes address, const weft_endpoint_params_t& params);
+  Result<EndpointHandle*> connect(Bytes address, const weft_endpoint_params_t& params);
   Status flush(weft_completion_t* completion);
   void fence();
   [[nodiscard]] Counters counters(Interface& iface) const;
@@ -113,6 +114,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   [[nodiscard]] bool holds_input() const { return holds_input_; }
 
   // For endpoints.
+  void add_endpoint(Endpoint& endpoint);
   void await_handshake(Time deadline);  // releases the lock meanwhile
   void complete(OperationPtr operation);
   void run_completions();
@@ -139,6 +141,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   [[nodiscard]] const List<Endpoint, InWorker>& endpoints() const { return endpoints_; }
   ucs::BiasedLock& lock() { return lock_; }
   Sleepers& sleepers() { return sleepers_; }
+  Dormancy& dormancy() { return dormancy_; }
   Layer& layer() { return *layer_; }
   [[nodiscard]] bool has_gpus() const { return stager_ != nullptr; }  // or at least their driver
   Stager& stager() { return *stager_; }
@@ -152,6 +155,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
 
   Status open();
   Status open_interfaces();
+  EndpointHandle& make_endpoint(Interface& iface, Link& link, WorkerId peer, EndpointHandle::Origin origin);
+  EndpointHandle::Origin origin_of(const weft_endpoint_params_t& params, const std::string& path);
   void close_endpoints();
   void tick();
   unsigned progress_in_full();
@@ -204,6 +209,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   Interfaces interfaces_;
   std::vector<std::string> unopened_;
   bool has_warned_of_unopened_ = false;
+  std::shared_ptr<const std::string> last_path_;  // most endpoints share theirs with the one before
+  Dormancy dormancy_{*this};
   List<Endpoint, InWorker> endpoints_;
   List<Endpoint, InTraffic> in_traffic_;
   List<RemoteKey, RemoteKey> keys_;

@@ -21,6 +21,9 @@ void add_unused_transports(const Context& context, const Interfaces& interfaces,
   }
 }
 
+// So that a loop of connects keeps pace with itself.
+constexpr size_t kTrimsPerConnect = 4;
+
 // Closes a link unless an endpoint has taken it.
 struct CloseLink {
   void operator()(Link* link) const { link->close(); }
@@ -36,13 +39,6 @@ class NoLink final : public Link {
   [[nodiscard]] std::string describe() const override { return ""; }
 };
 
-Endpoint* make_endpoint(Interface& iface, std::unique_ptr<Link, CloseLink> link, WorkerId peer,
-                        Endpoint::Origin origin) {
-  auto* endpoint = new Endpoint(iface, *link, peer, std::move(origin));
-  static_cast<void>(link.release());
-  return endpoint;
-}
-
 }  // namespace
 
 void Worker::note_unopened(const std::string& iface) {
@@ -56,13 +52,26 @@ Result<size_t> Worker::pack_address(MutableBytes buffer) const {
   return uct::pack_address(identity_, paths, buffer);
 }
 
-Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& params) {
+EndpointHandle& Worker::make_endpoint(Interface& iface, Link& link, WorkerId peer, EndpointHandle::Origin origin) {
+  auto handle = std::make_unique<EndpointHandle>(iface, link, peer, std::move(origin));
+  new Endpoint(*handle, link);
+  dormancy_.note_awake(*handle);
+  return *handle.release();
+}
+
+EndpointHandle::Origin Worker::origin_of(const weft_endpoint_params_t& params, const std::string& path) {
+  if (last_path_ == nullptr || *last_path_ != path) last_path_ = std::make_shared<const std::string>(path);
+  return {params.user_data, last_path_};
+}
+
+Result<EndpointHandle*> Worker::connect(Bytes address, const weft_endpoint_params_t& params) {
   if (closing_) return fail(Status::kCanceled, "cannot connect: the worker is being destroyed");
   const auto is_chosen = [&](const std::unique_ptr<Interface>& iface) { return iface.get() == params.iface; };
   if (params.iface != nullptr && std::ranges::none_of(interfaces_, is_chosen)) {
     return fail(Status::kInvalid, "cannot connect: the interface belongs to another worker");
   }
   const Address peer = WEFT_TRY(Address::unpack(address));
+  dormancy_.trim(kTrimsPerConnect);
 
   std::vector<std::string> reasons = unopened_;
   Status verdict = Status::kUnreachable;
@@ -87,27 +96,27 @@ Result<Endpoint*> Worker::connect(Bytes address, const weft_endpoint_params_t& p
       log().warn("using %s, and going on without %s", iface->name().c_str(), unopened_.front().c_str());
     }
 
-    Endpoint* endpoint = make_endpoint(*iface, std::move(link), peer.id, {params.user_data, std::move(path)});
-    endpoints_.push_back(*endpoint);
-    return endpoint;
+    EndpointHandle& handle = make_endpoint(*iface, *link, peer.id, origin_of(params, path));
+    static_cast<void>(link.release());
+    return &handle;
   }
   if (params.iface == nullptr && verdict == Status::kUnreachable) add_unused_transports(context_, interfaces_, reasons);
   const Status status =
       fail(verdict, "cannot reach worker %016" PRIx64 ": %s", peer.id, ucs::join(reasons, "; ").c_str());
   if (status != Status::kUnreachable || (params.flags & WEFT_CONNECT_ANYWAY) == 0) return status;
-  Endpoint* endpoint = make_endpoint(*interfaces_.front(), std::unique_ptr<Link, CloseLink>(new NoLink), peer.id,
-                                     {params.user_data, last_error()});
-  endpoints_.push_back(*endpoint);
-  endpoint->shut(status);
-  return endpoint;
+  std::unique_ptr<Link, CloseLink> link(new NoLink);
+  EndpointHandle& handle = make_endpoint(*interfaces_.front(), *link, peer.id, origin_of(params, last_error()));
+  static_cast<void>(link.release());
+  handle.if_awake()->shut(status);
+  return &handle;
 }
 
 Status Worker::accept(Interface& iface, Link& link, WorkerId peer) {
   if (closing_) return fail(Status::kPeerClosed, "the worker is being destroyed");
-  auto* endpoint = new (std::nothrow) Endpoint(iface, link, peer, std::nullopt);
-  if (endpoint == nullptr) return fail(Status::kNoMemory, "cannot allocate an endpoint");
-  endpoints_.push_back(*endpoint);
-  return Status::kOk;
+  return ucs::without_exceptions([&] {
+    make_endpoint(iface, link, peer, {});
+    return Status::kOk;
+  });
 }
 
 }  // namespace weft::uct

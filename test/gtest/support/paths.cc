@@ -31,7 +31,8 @@ const std::vector<Path>& host_paths() {
       {"rc_two_deep", "rc", "WEFT_TLS=rc WEFT_MAX_OUTSTANDING=2 WEFT_IB_SEND_QUEUE=2 WEFT_IB_RECEIVE_QUEUE=8",
        kAllocated, kEveryPutAndGet},
       {"ud", "ud", "WEFT_TLS=ud", kRegistered, 0},
-      {"ud_two_deep", "ud", "WEFT_TLS=ud WEFT_MAX_OUTSTANDING=2 WEFT_IB_SEND_QUEUE=2 WEFT_IB_RECEIVE_QUEUE=8",
+      {"ud_two_deep", "ud",
+       "WEFT_TLS=ud WEFT_MAX_OUTSTANDING=2 WEFT_IB_SEND_QUEUE=2 WEFT_IB_RECEIVE_QUEUE=8 WEFT_AWAKE_ENDPOINTS=0",
        kAllocated, 0},
   };
   // strict and bare are test/ofi/demanding_provider.cc.

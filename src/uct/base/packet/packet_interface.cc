@@ -36,21 +36,22 @@ PacketInterface::PacketInterface(Worker& worker, Properties properties, const St
               kLongestRescueDelay),
       alarm_(worker.event_loop(), Action::bind<&PacketInterface::stand_in>(this)),
       connect_timeout_(worker.context().settings().get(kConnectTimeout)),
-      keepalive_timeout_(worker.context().settings().get(kKeepaliveTimeout)) {}
+      keepalive_timeout_(worker.context().settings().get(kKeepaliveTimeout)),
+      night_watch_(worker.event_loop(), Action::bind<&PacketInterface::visit_dormant>(this)) {}
 
 // ---- Links
 
 Result<PacketLink*> PacketInterface::add_link() {
   if (free_indices_.empty()) {
-    free_indices_.reserve(links_.capacity() + 1);  // so that freeing a link cannot fail
-    links_.emplace_back();
-    free_indices_.push_back(links_.size() - 1);
+    free_indices_.reserve(slots_.capacity() + 1);  // so that freeing a link cannot fail
+    slots_.emplace_back();
+    free_indices_.push_back(slots_.size() - 1);
   }
   const uint32_t index = free_indices_.back();
   const uint32_t generation = WEFT_TRY(ucs::random_value<uint32_t>());
-  links_[index] = WEFT_TRY(make_link({index, generation}));
+  slots_[index].link = WEFT_TRY(make_link({index, generation}));
   free_indices_.pop_back();
-  return links_[index].get();
+  return slots_[index].link.get();
 }
 
 Result<Link*> PacketInterface::connect_by(const Identity& peer, std::vector<PathBytes> paths, size_t longest_packet) {
@@ -66,8 +67,8 @@ Result<Link*> PacketInterface::connect_by(const Identity& peer, std::vector<Path
 void PacketInterface::end_links(Status status) {
   ucs::Failure cause;
   cause.capture(status);
-  for (const std::unique_ptr<PacketLink>& link : links_) {
-    if (link) link->end(cause.raise());
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    if (PacketLink* link = wake_link(index)) link->end(cause.raise());
   }
 }
 
@@ -75,7 +76,7 @@ void PacketInterface::end_links(Status status) {
 void PacketInterface::receive(Packet& packet, bool may_keep) {
   if (packet.length < sizeof(PacketHeader)) return packet.release();
   const PacketHeader header = packet.header();
-  PacketLink* link = header.link.index < links_.size() ? links_[header.link.index].get() : nullptr;
+  PacketLink* link = header.kind != PacketHeader::kHello ? wake_link(header.link.index) : nullptr;
   has_new_room_ = true;
   if (header.kind < PacketHeader::kHello && link != nullptr) [[likely]]
     return link->receive(packet, may_keep);
@@ -144,7 +145,7 @@ void PacketInterface::advance_links() {
     while (PacketLink* link = with_work_.pop_front()) {
       if (!link->advance() || link == delivering_ || link == closing_) continue;
       const uint32_t index = link->stream_.id().index;
-      links_[index].reset();
+      slots_[index].link.reset();
       free_indices_.push_back(index);
     }
   } while (has_new_room_);
@@ -187,8 +188,8 @@ void PacketInterface::set_alarm() {
 
 void PacketInterface::tick() {
   const Time time = ucs::now();
-  for (const std::unique_ptr<PacketLink>& link : links_) {
-    if (link) link->keep_alive(time);
+  for (const Slot& slot : slots_) {
+    if (slot.link) slot.link->keep_alive(time);
   }
   for (auto entry = answered_.begin(); entry != answered_.end();) {
     const bool is_over = entry->second.link == nullptr && ++entry->second.ticks_since_end > kTicksToRemember;
@@ -201,7 +202,7 @@ void PacketInterface::tick() {
 bool PacketInterface::finish_sending() {
   is_closing_ = true;
   stand_in();
-  return std::ranges::none_of(links_, [](const std::unique_ptr<PacketLink>& link) { return link && link->is_closed_; });
+  return std::ranges::none_of(slots_, [](const Slot& slot) { return slot.link && slot.link->is_closed_; });
 }
 
 }  // namespace weft::uct

@@ -21,6 +21,9 @@ class PacketInterface : public Interface {
   bool arm() final;
   void tick() override;
   bool finish_sending() override;
+  void write_down(Link& link, ucs::Memo& memo) final;
+  void put_away(Link& link, EndpointHandle& handle) final;
+  Result<Link*> bring_back(ucs::Memo& memo) final;
 
   // ---- For its device. After a harvest that the interface did not ask for, it must be settled.
 
@@ -100,10 +103,16 @@ class PacketInterface : public Interface {
   // ---- For a transport.
 
   Result<Link*> connect_by(const Identity& peer, std::vector<PathBytes> paths, size_t longest_packet);
-  void destroy_links() { links_.clear(); }  // before the device goes
+  void destroy_links() { slots_.clear(); }  // before the device goes
 
  private:
   friend class PacketLink;
+
+  // The place of a link with a given index. At most one of the two is set.
+  struct Slot {
+    std::unique_ptr<PacketLink> link;
+    EndpointHandle* dormant = nullptr;
+  };
 
   static constexpr unsigned kRingsBeforeBurst = 8;
 
@@ -114,6 +123,15 @@ class PacketInterface : public Interface {
   static uint64_t key_of(WorkerId caller, LinkId link) { return caller ^ std::bit_cast<uint64_t>(link); }
 
   Result<PacketLink*> add_link();
+  // Null if there is none, or no memory to wake it.
+  PacketLink* wake_link(size_t index) {
+    if (index >= slots_.size()) return nullptr;
+    if (slots_[index].dormant != nullptr) [[unlikely]]
+      static_cast<void>(slots_[index].dormant->wake());
+    return slots_[index].link.get();
+  }
+  void plan_visit();
+  void visit_dormant();
   void take_hello(const PacketHeader& header, Bytes body);
   void forget_handshake(PacketLink& link);
   bool starts_burst();
@@ -146,8 +164,11 @@ class PacketInterface : public Interface {
 
   const Duration connect_timeout_;
   const Duration keepalive_timeout_;
-  std::vector<std::unique_ptr<PacketLink>> links_;  // by index, with gaps
+  std::vector<Slot> slots_;
   std::vector<uint32_t> free_indices_;
+  size_t dormant_count_ = 0;
+  size_t next_visit_ = 0;
+  ucs::Timer night_watch_;
   // So that a repeated hello makes no second link. It can come a while after the first has ended.
   struct Answered {
     PacketLink* link;

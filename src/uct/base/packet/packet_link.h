@@ -1,6 +1,7 @@
 // A link that packs frames into the packets of a Stream. A transport adds the device.
 //   packet_link.cc  frames, keepalive and the end
 //   handshake.cc    how two ends find each other
+//   dormant_link.cc what is kept of it while its endpoint lies dormant
 #pragma once
 
 #include <memory>
@@ -37,6 +38,7 @@ class PacketLink : public Link,
   void close() final;
   void recall() final { must_see_end_ = true; }
   [[nodiscard]] bool is_full() const final { return is_full_; }
+  [[nodiscard]] bool is_at_rest() const final;
   [[nodiscard]] std::string describe() const override;
 
   // Only the first cause counts. The endpoint hears of it once it has had all that arrived. Safe from anywhere.
@@ -69,6 +71,9 @@ class PacketLink : public Link,
 
   // Whether the device has had a request since before the last call, and finished nothing.
   virtual bool is_device_stuck() { return false; }
+
+  // Only with dormancy: what start() has found out.
+  virtual void transcribe_way(ucs::Memo& /*memo*/) {}
 
   // ---- For a transport.
 
@@ -109,6 +114,7 @@ class PacketLink : public Link,
   [[nodiscard]] Time deadline() const;
   void expire(Time time);
   void keep_alive(Time time);
+  void transcribe(ucs::Memo& memo);
 
   Status begin_handshake(State state);
   void send_hello(Time time);

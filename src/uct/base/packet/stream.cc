@@ -320,6 +320,23 @@ void Stream::expire(Time time) {
   restart_timer();
 }
 
+// ---- Lying dormant
+
+bool Stream::is_at_rest() const {
+  return confirmed_ == next_ && in_flight_ == 0 && has_room() && !owes_ack_ && !asks_ && early_.empty() &&
+         arrived_.empty() && deadline() == ucs::kNever && ending_ == Ending::kNone;
+}
+
+void Stream::transcribe(ucs::Memo& memo) {
+  memo(is_open_, peer_.index, peer_.generation, stamp_, latest_stamp_, allowed_in_flight_, round_trip_, jitter_);
+  memo.above(id_.generation, next_);
+  memo.above(next_, limit_);
+  memo.above(peer_.generation, told_given_back_);
+  memo.above(told_given_back_, expected_);
+  confirmed_ = slowed_until_ = next_;
+  given_back_ = told_expected_ = expected_;
+}
+
 std::string Stream::describe() const {
   std::vector<std::string> facts;
   if (!unsent_.empty()) facts.push_back(ucs::format("%zu packets are unsent", unsent_.count()));

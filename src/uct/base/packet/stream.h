@@ -14,6 +14,7 @@
 
 #include <string>
 
+#include "ucs/datastruct/memo.h"
 #include "uct/base/packet/packet.h"
 
 namespace weft::uct {
@@ -101,6 +102,10 @@ class Stream {
 
   [[nodiscard]] Time deadline() const { return std::min(ack_deadline_, resend_deadline_); }
   void expire(Time time);  // pump afterwards
+
+  // Whether nothing is under way in either direction. A memo then holds all that a new stream with this id lacks.
+  [[nodiscard]] bool is_at_rest() const;
+  void transcribe(ucs::Memo& memo);
 
   [[nodiscard]] uint64_t resends() const { return resends_; }
   [[nodiscard]] std::string describe() const;

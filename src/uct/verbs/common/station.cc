@@ -65,14 +65,18 @@ Status Station::prepare_for_data(size_t window) {
 
 // ---- Sending
 
+Request Station::datagram(ibv_ah* way, uint32_t queue_pair) {
+  Request request{IBV_WR_SEND};
+  request.remote.ud = {way, queue_pair, kDatagramKey};
+  return request;
+}
+
 Result<Request> Station::request_to(Bytes path) {
   const std::optional<DatagramPath> peer = DatagramPath::unpack(path);
   if (!peer || peer->location.fabric != port_.location().fabric) {
     return fail(Status::kProtocol, "the peer's path makes no sense on %s", port_.name().c_str());
   }
-  Request request{IBV_WR_SEND};
-  request.remote.ud = {WEFT_TRY(port_.handle_for(peer->location)), peer->queue_pair, kDatagramKey};
-  return request;
+  return datagram(WEFT_TRY(port_.handle_for(peer->location)), peer->queue_pair);
 }
 
 bool Station::send(const Request& to, Packet& packet) {

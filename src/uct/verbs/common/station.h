@@ -24,6 +24,7 @@ class Station final : private SendQueue::Owner {
   Status prepare_for_data(size_t window);
   Packet* take_packet() { return send_pool_.get(); }
 
+  static Request datagram(ibv_ah* way, uint32_t queue_pair);
   Result<Request> request_to(Bytes path);
 
   // False if there is no room.

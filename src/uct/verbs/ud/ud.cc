@@ -16,11 +16,13 @@ class UdLink final : public PacketLink {
     return Status::kOk;
   }
 
+  void transcribe_way(ucs::Memo& memo) override { memo(to_peer_.remote.ud.ah, to_peer_.remote.ud.remote_qpn); }
+
   bool transmit(Packet& packet) override { return station_.send(to_peer_, packet); }
   bool signal(Bytes packet) override { return station_.send(to_peer_, packet); }
 
   Station& station_;
-  Request to_peer_{};
+  Request to_peer_ = Station::datagram(nullptr, 0);
 };
 
 class UdInterface final : public VerbsInterface {
@@ -32,7 +34,8 @@ class UdInterface final : public VerbsInterface {
                         .max_frame = bytes_in(site.station->port().location().mtu) - kPacketOverhead,
                         .max_piece = 0,
                         .latency = 1.3e-6,
-                        .bandwidth = 0.5},  // of the port's
+                        .bandwidth = 0.5,  // of the port's
+                        .has_dormancy = true},
                        kWidestWindow) {}
   ~UdInterface() override { destroy_links(); }
 

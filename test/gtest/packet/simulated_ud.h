@@ -1,0 +1,16 @@
+// ud with a loopback socket in place of the device, so that all the rest of it runs on any host and under any
+// sanitizer.
+#pragma once
+
+#include <atomic>
+
+#include "uct/base/transport.h"
+
+namespace weft::uct::simulated {
+
+inline std::atomic<unsigned> percent_lost = 0;
+
+// It has that transport alone.
+Catalog catalog();
+
+}  // namespace weft::uct::simulated
