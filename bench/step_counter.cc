@@ -98,7 +98,8 @@ bench::Steps bench_stop_steps() {
 
 // The calls of the data path are inline, and go through this table.
 ibv_context* ibv_open_device(ibv_device* device) {
-  ibv_context* context = next(ibv_open_device, "ibv_open_device")(device);
+  void* real = dlsym(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD), "ibv_open_device");  // a module loaded it
+  ibv_context* context = reinterpret_cast<decltype(&ibv_open_device)>(real)(device);
   if (context == nullptr) return nullptr;
   ibv_context_ops& ops = context->ops;
   provider = ops;

@@ -67,6 +67,19 @@ inline reserve() {
   od
 }
 
+/* RingWriter::claim_ahead, which may or may not be due. Claiming the farthest word that it may is the worst case. */
+inline claim_ahead() {
+  if
+  :: limit < SIZE -> load_consumed(last_seen); update_limit()
+  :: true
+  fi;
+  next = (limit == SIZE -> SIZE : limit - 1);
+  if
+  :: next > offset -> write(WORD(next), 0)
+  :: else
+  fi
+}
+
 /* RingWriter::commit, and write_few, which is the same where there is room to spare. */
 inline commit() {
   next = record_end(offset, length);
@@ -79,7 +92,8 @@ inline commit() {
   :: else
   fi;
   store(WORD(offset), HEADER(number, length), RELEASE(header_release));
-  offset = next
+  offset = next;
+  claim_ahead()
 }
 
 active proctype Writer() {

@@ -8,6 +8,9 @@
 // A record never wraps: the last of a lap runs on into some slack, and the next starts at the beginning. Room goes back
 // through a counter on a line of its own, which the reader updates four times a lap, and the writer reads only when it
 // has used up what it knew of. test/model checks the protocol.
+//
+// The reader's cache still has every line from the last lap. So after a record, while that is on its way, the writer
+// claims the lines of the next ones: see claim_lines.
 #pragma once
 
 #include <algorithm>
@@ -67,19 +70,18 @@ class RingWriter {
     const size_t start = offset_;
     const size_t end = RingMemory::record_end(start, length);
     publish(ring_, start, end < ring_.size ? end : start_lap(), tag, length);
-    if (offset_ < prefetch_limit_) prefetch_for_write(ring_.data + offset_ + kPrefetchDistance);
+    if (offset_ + (end - start) >= claim_at_) claim_ahead(end - start);
   }
 
-  // Reserve, copy and commit for at most kFewBytes, with no call. False unless it knows of room to spare.
+  // Reserve, copy and commit for at most kFewBytes, with no call. False if there is more to do than that.
   [[gnu::always_inline]] bool write_few(uint32_t tag, const void* payload, size_t length) {
     const RingMemory ring = ring_;
     const size_t start = offset_;
     const size_t end = RingMemory::record_end(start, length);
-    if (end >= prefetch_limit_) [[unlikely]]
+    if (end >= claim_at_) [[unlikely]]
       return false;
     copy_few_bytes(ring.data + start + RingMemory::kHeaderSize, payload, length);
     publish(ring, start, end, tag, length);
-    prefetch_for_write(ring.data + end + kPrefetchDistance);
     return true;
   }
 
@@ -93,7 +95,9 @@ class RingWriter {
   [[nodiscard]] uint64_t last_seen() const { return last_seen_; }
 
  private:
-  static constexpr size_t kPrefetchDistance = 4 * kCacheLine;
+  // Lines are claimed when fewer than the first are left, and then as many more as the second.
+  static constexpr size_t kLeastClaimed = 512;
+  static constexpr size_t kClaimStep = 1024;
 
   [[gnu::always_inline]] void publish(RingMemory ring, size_t start, size_t next, uint32_t tag, size_t length) {
     ring.header(next).store(0, std::memory_order_relaxed);
@@ -101,32 +105,44 @@ class RingWriter {
     offset_ = next;
   }
 
-  // A ring that is long enough for write_few ever to find room takes its longest record.
-  static_assert(RingMemory::max_payload(kPrefetchDistance + 2 * kCacheLine) >= kFewBytes);
+  // The next record is likely to be as long as the last. Only a ring that is wholly this lap's has its slack free.
+  [[gnu::noinline]] void claim_ahead(size_t record_size) {
+    const size_t wanted = offset_ + record_size + kLeastClaimed + kClaimStep;
+    if (wanted > limit_ && limit_ < ring_.size) look_for_room();
+    const size_t free_end = limit_ == ring_.size ? RingMemory::footprint(ring_.size) : limit_;
+    const size_t start = std::max(claimed_, align_up(offset_ + 1, kCacheLine));
+    claimed_ = std::max(start, std::min(wanted, free_end) / kCacheLine * kCacheLine);
+    claim_lines(ring_.data + start, claimed_ - start);
+    claim_at_ = wanted <= free_end ? std::min(limit_, wanted - kLeastClaimed) : limit_;
+    if (RingMemory::max_payload(ring_.size) < kFewBytes) claim_at_ = 0;  // which keeps write_few out
+  }
 
-  bool find_room(size_t length) {
+  void look_for_room() {
     last_seen_ = consumed();
     update_limit();
+  }
+
+  bool find_room(size_t length) {
+    look_for_room();
     // A new lap needs its first header to have been read.
     return has_room(length) || (RingMemory::record_end(offset_, length) >= ring_.size && last_seen_ > lap_);
   }
 
   size_t start_lap() {
     lap_ += ring_.size;
+    claimed_ = claim_at_ = 0;
     update_limit();
     return 0;
   }
 
-  void update_limit() {
-    limit_ = std::min<uint64_t>(ring_.size, last_seen_ + ring_.size - lap_);
-    prefetch_limit_ = kHasWritePrefetch ? limit_ - std::min(limit_, kPrefetchDistance + kCacheLine) : 0;
-  }
+  void update_limit() { limit_ = std::min<uint64_t>(ring_.size, last_seen_ + ring_.size - lap_); }
 
   RingMemory ring_;
   size_t offset_ = 0;
-  size_t limit_ = 0;           // of the offsets that may be written in this lap
-  size_t prefetch_limit_ = 0;  // beyond it, a prefetch would take away a line that the reader still needs
-  uint64_t lap_ = 0;           // the position at which this lap began
+  size_t limit_ = 0;     // of the offsets that may be written in this lap
+  size_t claim_at_ = 0;  // never beyond the limit
+  size_t claimed_ = 0;
+  uint64_t lap_ = 0;  // the position at which this lap began
   uint64_t last_seen_ = 0;
 };
 

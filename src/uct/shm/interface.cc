@@ -128,13 +128,23 @@ unsigned ShmInterface::resume_waiting() {
   return events;
 }
 
-Result<std::byte*> ShmInterface::next_bulk_buffer(ShmLink& link) {
+// It grows the pool only if nothing has come back, so that the buffers in use stay in cache.
+Result<std::byte*> ShmInterface::find_bulk_buffer() {
   if (next_bulk_ != nullptr) return next_bulk_;
-  if (!bulk_pool_.has_free()) {  // grow only if nothing has come back, so that the buffers in use stay in cache
+  if (!bulk_pool_.has_free()) {
     for (ShmLink& holder : holding_) holder.reclaim_bulk();
   }
-  Result<void*> buffer = bulk_pool_.get();
-  if (buffer.ok()) return next_bulk_ = static_cast<std::byte*>(*buffer);
+  return next_bulk_ = static_cast<std::byte*>(WEFT_TRY(bulk_pool_.get()));
+}
+
+void ShmInterface::prepare_bulk_buffer(size_t length) {
+  if (bulk_pool_.in_use() >= options().bulk_buffers / 2) return;
+  if (Result<std::byte*> buffer = find_bulk_buffer(); buffer.ok()) ucs::claim_lines(*buffer, length);
+}
+
+Result<std::byte*> ShmInterface::next_bulk_buffer(ShmLink& link) {
+  Result<std::byte*> buffer = find_bulk_buffer();
+  if (buffer.ok()) return buffer;
   if (holding_.empty()) return buffer.status();
   if (!List<ShmLink, Starved>::is_linked(link)) starved_.push_back(link);
   for (ShmLink& holder : holding_) holder.watch_credit();

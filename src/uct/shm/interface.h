@@ -65,6 +65,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   // The buffer that the next take_bulk_buffer takes. After kNoResource, the link hears of the next one that is free.
   Result<std::byte*> next_bulk_buffer(ShmLink& link);
   uint32_t take_bulk_buffer(ShmLink& holder);  // returns its offset
+  void prepare_bulk_buffer(size_t length);     // for a frame that is likely to come
   void return_bulk_buffer(std::byte* buffer);
   [[nodiscard]] bool has_starved() const { return !starved_.empty(); }
   // The second half of the buffers goes one to a link, so that peers that do not progress cannot take them all.
@@ -88,6 +89,7 @@ class ShmInterface final : public Interface, private ucs::ChunkSource {
   void ring_own_bell(const ShmLink& link) { inbox().doorbell.fetch_or(link.bell(), std::memory_order_relaxed); }
   List<ShmLink, Unpolled>& bucket_of(const ShmLink& link) { return unpolled_[std::countr_zero(link.bell())]; }
   void end_famine();
+  Result<std::byte*> find_bulk_buffer();
 
   Result<std::byte*> allocate(size_t size, size_t alignment) override;
   void release(MutableBytes /*chunk*/) override {}  // the pages go with the inbox

@@ -11,6 +11,16 @@ namespace {
 constexpr unsigned kBatch = 256;
 constexpr unsigned kBulkWeight = 16;
 
+// Bulk buffers go back as soon as they are read, or once this much of a run of them is.
+constexpr size_t kBulkPerCredit = 16 << 10;
+
+// Its lines are in the writer's cache, and come sooner if they are all asked for at once.
+[[gnu::always_inline]] inline Bytes fetched(Bytes frame) {
+  for (size_t end = frame.size(); end > ucs::kCacheLine; end -= ucs::kCacheLine)
+    [[unlikely]] __builtin_prefetch(&frame[end - 1]);
+  return frame;
+}
+
 }  // namespace
 
 // ---- Sending
@@ -62,6 +72,7 @@ void ShmLink::commit(FrameType type, size_t length, bool /*more*/) {
   std::memcpy(express_.writer.room(), &record, sizeof record);
   publish(kBulk | uint32_t(type), sizeof record);
   bulk_.push_back({express_.writer.position(), reserved_bulk_});
+  iface_.prepare_bulk_buffer(length);
 }
 
 void ShmLink::notify() {
@@ -132,7 +143,7 @@ unsigned ShmLink::read_ring() {
     const ucs::RingReader::Record record = reader_.peek();
     const uint32_t id = record.tag - kInline;
     if (id < WEFT_HANDLER_COUNT && record.length <= max_inline_) [[likely]] {
-      endpoint.receive_message(id, reader_.payload(record));
+      endpoint.receive_message(id, fetched(reader_.payload(record)));
       if (reader_.pop(record)) [[unlikely]]
         give_credit();
       continue;
@@ -148,12 +159,13 @@ unsigned ShmLink::read_ring() {
 ShmLink::Received ShmLink::receive_other(ucs::RingReader::Record record) {
   if (endpoint_ == nullptr) return Received::kNothing;
   if (record.tag >> 16 != kInline >> 16 || record.length > max_inline_) return receive_indirect(record);
-  const bool wants_more = endpoint_->receive(FrameType(uint16_t(record.tag)), reader_.payload(record));
+  const bool wants_more = endpoint_->receive(FrameType(uint16_t(record.tag)), fetched(reader_.payload(record)));
   if (reader_.pop(record)) give_credit();
   return wants_more ? Received::kSome : Received::kEnough;
 }
 
 void ShmLink::give_credit() {
+  unreturned_ = 0;
   reader_.publish();
   wake_writer();
 }
@@ -173,8 +185,9 @@ ShmLink::Received ShmLink::receive_indirect(ucs::RingReader::Record record) {
     endpoint_->on_failure(fail(Status::kProtocol, "its ring holds a damaged record"));
     return Received::kNothing;
   }
-  static_cast<void>(reader_.pop(record));
-  give_credit();  // a bulk buffer goes back at once
+  const bool is_due = reader_.pop(record);
+  unreturned_ += frame ? frame->size() : kBulkPerCredit;
+  if (is_due || unreturned_ >= kBulkPerCredit || reader_.peek().tag >> 16 != kBulk >> 16) give_credit();
   return wants_more ? Received::kSome : Received::kEnough;
 }
 

@@ -139,6 +139,7 @@ class ShmLink final : public Link,
   ucs::Mapping channel_;
   ucs::RingMemory out_ring_;
   uint64_t reviewed_position_ = 0;
+  size_t unreturned_ = 0;  // bytes of bulk buffers that were read since the last credit
 
   bool full_ = false;
   bool watches_credit_ = false;

@@ -75,6 +75,7 @@ void Connection::welcome(ucs::Descriptor socket, size_t device) {
 }
 
 void Connection::establish(ucs::Descriptor socket, size_t device) {
+  engine_.network().adapt(socket, device);
   if (dialer_ != nullptr) dialer_->cancel();
   parked_ = {};
   device_ = device;

@@ -82,6 +82,13 @@ Result<ucs::Descriptor> Network::make_socket(int family) const {
   return socket;
 }
 
+// Loopback has no congestion, so the cheapest algorithm serves, which every user may choose.
+void Network::adapt(const ucs::Descriptor& socket, size_t device) const {
+  constexpr std::string_view kPlainest = "reno";
+  if (devices_[device].is_loopback)
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kPlainest.data(), kPlainest.size());
+}
+
 Status Network::check_answering(const ucs::Descriptor& socket) const {
   tcp_info info{};
   socklen_t length = sizeof info;

@@ -38,6 +38,7 @@ class Network {
   [[nodiscard]] Result<std::vector<Route>> routes_to(const Address& peer, std::optional<size_t> only_device) const;
 
   [[nodiscard]] Result<ucs::Descriptor> make_socket(int family) const;
+  void adapt(const ucs::Descriptor& socket, size_t device) const;  // once its device is known
 
   // Fails once the other host has left several packets unanswered, and been silent for WEFT_KEEPALIVE_TIMEOUT. A
   // process that is stopped, or does not read, passes: its kernel still answers.

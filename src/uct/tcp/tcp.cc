@@ -32,11 +32,13 @@ class TcpInterface final : public Interface {
   }
 
  private:
+  // What a full socket refuses of a piece is copied, so a network gets short ones. On loopback, the kernel reuses its
+  // pages after each, and those that are still in the receiver's cache are slow to write.
   static Properties properties_of(const ucs::NetworkDevice& device) {
     return {.transport = "tcp",
             .device = device.name,
             .max_frame = kMaxFrame,
-            .max_piece = kMaxDataFrame,
+            .max_piece = device.is_loopback ? kMaxDataFrame : kMaxDataFrame / 4,
             .latency = device.is_loopback ? 5e-6 : 20e-6,
             .bandwidth = bandwidth_of(device),
             .is_network = true};

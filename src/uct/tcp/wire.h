@@ -36,17 +36,17 @@ struct Welcome {
 using ChannelId = uint32_t;
 
 struct FrameHeader {
-  uint32_t length : 20;
-  uint32_t type : 12;  // a FrameType, or one of those below
+  uint32_t length : 22;
+  uint32_t type : 10;  // a FrameType, or one of those below
   ChannelId channel;
 };
 
-inline constexpr uint32_t kOpenChannel = 0xffd;
-inline constexpr uint32_t kCloseChannel = 0xffe;
-inline constexpr uint32_t kGoodbye = 0xfff;  // the worker is closing
+inline constexpr uint32_t kOpenChannel = 0x3fd;
+inline constexpr uint32_t kCloseChannel = 0x3fe;
+inline constexpr uint32_t kGoodbye = 0x3ff;  // the worker is closing
 
 inline constexpr size_t kMaxFrame = (32 << 10) + kFrameOverhead;
-inline constexpr size_t kMaxDataFrame = 256 << 10;  // these are received in pieces, straight into place
+inline constexpr size_t kMaxDataFrame = 1 << 20;  // these are received in pieces, straight into place
 
 inline constexpr size_t kMaxChannels = 16384;  // open at once on one socket
 inline constexpr size_t kMaxStrangers = 256;   // connections yet to show a token; one more drops the oldest

@@ -182,8 +182,8 @@ TEST_F(Dormancy, TaggedMessagesKeepTheirCreditAndTheirSource) {
   for (std::uint64_t tag = 0; tag < 30; ++tag) {  // more than the first credit
     Bytes data = pattern(6 * kKiB, tag), copy(data.size());
     const weft_iov_t from{data.data(), data.size(), nullptr}, to{copy.data(), copy.size(), nullptr};
-    const weft_envelope_t envelope{.tag = tag};
-    const weft_tag_filter_t filter{.tag = tag, .mask = UINT64_MAX, .source = source};
+    const weft_envelope_t envelope{tag, 0, 0, 0};
+    const weft_tag_filter_t filter{tag, UINT64_MAX, source, 0};
     Done sent;
     Received received;
     expect_status(weft_tag_send(endpoint, &envelope, &from, 1, WEFT_REMOTE_COMPLETE, &sent), WEFT_IN_PROGRESS);

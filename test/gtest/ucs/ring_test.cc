@@ -103,7 +103,7 @@ TEST_P(RingOfSize, FewBytesGoInOneStepWhereThereIsRoomToSpare) {
     }
   }
   while (received_ != sent_) ASSERT_TRUE(receive(length_of(received_ + 1)));
-  EXPECT_EQ(in_one_step != 0, kHasWritePrefetch && ring_.size >= 1024);  // it prefetches several lines ahead
+  EXPECT_EQ(in_one_step != 0, max_payload_ >= kFewBytes);
 }
 
 TEST_P(RingOfSize, WriterThatStopsBeforeCommittingLeavesNothing) {

@@ -34,7 +34,7 @@ constexpr std::size_t kWelcomeLength = 16;
 constexpr std::size_t kMaxStrangers = 256;
 constexpr std::uint32_t kMaxChannels = 16384;
 constexpr std::uint32_t kMaxFrame = 32 * kKiB + 24;
-constexpr std::uint32_t kMaxDataFrame = 256 * kKiB;
+constexpr std::uint32_t kMaxDataFrame = kMiB;
 constexpr std::uint32_t kFirstChannel = 3;
 
 enum FrameType : std::uint32_t {
@@ -46,13 +46,13 @@ enum FrameType : std::uint32_t {
   kAnswer = 264,
   kAnswerData,
   kRefusal = 267,
-  kUnknownType = 0x800,
-  kOpenChannel = 0xffd,
+  kUnknownType = 0x200,
+  kOpenChannel = 0x3fd,
 };
 
 struct FrameHeader {
-  std::uint32_t length : 20;
-  std::uint32_t type : 12;
+  std::uint32_t length : 22;
+  std::uint32_t type : 10;
   std::uint32_t channel;
 };
 
