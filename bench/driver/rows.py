@@ -254,7 +254,7 @@ def idle_over_ud(count: int) -> Run:
 COUNTED = [
     *(counted(name, test, operation, between_polls)
       for operation in ("put", "message")
-      for name, test, between_polls in (("instructions", "instructions", 512), ("doorbells", "doorbells", 512),
+      for name, test, between_polls in (("instructions", "instructions", 2048), ("doorbells", "doorbells", 2048),
                                         ("instructions-alone", "instructions", 1))),
     Row("scale/ud-idle", BYTES, idle_over_ud(100_000), (idle_over_ud(10_000),), figure(256), 1),
     Row("scale/ud-connect", COUNT, stepped("Weft", Program.WEFT, "connect-instructions count=20 transport=ud", "WEFT_TLS=ud"),

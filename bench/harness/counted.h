@@ -18,7 +18,7 @@ Steps count_steps(Work work) {
 // back-pressure, and that is counted too.
 template <class Link>
 void steps_per_operation(const Options& options, const Peer& peer) {
-  constexpr Word kOperations = 512;
+  constexpr Word kOperations = 2048;
   const bool by_put = options.operation == "put";
   MessageChecker checker{sizeof(Word)};
   Session<Link> session(options, peer, checker);

@@ -53,6 +53,15 @@ class RingWriter {
   RingWriter() = default;  // it has no room
   explicit RingWriter(const RingMemory& ring) : ring_(ring) { update_limit(); }
 
+  // For memory that nobody reads until the writer is done. It need not start as zeros, and it has no slack: reserve
+  // must not be called.
+  static RingWriter for_one_lap(std::byte* data, size_t size) {
+    RingWriter writer({data, size, nullptr});
+    writer.claim_at_ = size;
+    writer.claimed_ = SIZE_MAX;
+    return writer;
+  }
+
   // Whether the room that is already known will do, without the end of a lap. The length is at most max_payload.
   [[nodiscard]] bool has_room(size_t length) const { return RingMemory::record_end(offset_, length) < limit_; }
 
@@ -149,6 +158,7 @@ class RingWriter {
 class RingReader {
  public:
   struct Record {
+    static Record of(uint64_t header) { return {uint32_t(header >> 32), uint32_t(header)}; }
     explicit operator bool() const { return tag != 0; }
 
     uint32_t tag;
@@ -160,8 +170,7 @@ class RingReader {
 
   // Check the length against max_payload before using it: the writer is another process.
   [[nodiscard]] Record peek() const {
-    const uint64_t header = ring_.header(offset_).load(std::memory_order_acquire);  // pairs with RingWriter::commit
-    return {uint32_t(header >> 32), uint32_t(header)};
+    return Record::of(ring_.header(offset_).load(std::memory_order_acquire));  // pairs with RingWriter::commit
   }
 
   [[nodiscard]] Bytes payload(Record record) const {

@@ -47,10 +47,29 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   return !weft::ucs::kDebugBuild && (nulls | (flags & ~unsigned{WEFT_MORE | WEFT_HOST_BUFFER}) | other_faults) == 0;
 }
 
+// These finish a call that holds the lock.
+template <class Function>
+[[gnu::always_inline]] inline weft_status_t and_unlock(Endpoint& endpoint, Function function) {
+  const Status status = weft::ucs::without_exceptions(function);
+  endpoint.worker().lock().unlock();
+  return to_public(status);
+}
+
 [[gnu::noinline]] weft_status_t notify_and_unlock(Endpoint& endpoint) {
   endpoint.link().notify();
   endpoint.worker().lock().unlock();
   return WEFT_OK;
+}
+
+[[gnu::noinline]] weft_status_t send_and_unlock(Endpoint& endpoint, unsigned id, const void* data, size_t length,
+                                                unsigned flags) {
+  return and_unlock(endpoint, [&] { return endpoint.send_admitted(id, weft::ucs::bytes_at(data, length), flags); });
+}
+
+[[gnu::noinline]] weft_status_t put_and_unlock(Endpoint& endpoint, const void* data, size_t length, uint64_t address,
+                                               const RemoteKey& key, unsigned flags) {
+  return and_unlock(endpoint,
+                    [&] { return endpoint.put_by_device(weft::ucs::bytes_at(data, length), address, key, flags); });
 }
 
 [[gnu::noinline]] weft_status_t am_short(weft_endpoint_t* endpoint, unsigned id, const void* data, size_t length,
@@ -84,6 +103,8 @@ Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
     const auto result = self != nullptr ? self->send_express(id, data, length) : Endpoint::Express::kRefused;
     if (result == Endpoint::Express::kMustNotify) [[unlikely]]
       return notify_and_unlock(*self);
+    if (result == Endpoint::Express::kNeedsLink) [[unlikely]]
+      return send_and_unlock(*self, id, data, length, flags);
     seat->leave();
     if (result == Endpoint::Express::kSent) [[likely]]
       return WEFT_OK;
@@ -133,7 +154,10 @@ weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t
   if (length <= weft::ucs::kFewBytes && may_go_express(endpoint, data, flags, rkey == nullptr ? 1 : 0) &&
       &impl(rkey).endpoint.handle() == endpoint) [[likely]] {
     if (auto* seat = impl(endpoint).worker().lock().try_biased()) [[likely]] {
-      const bool done = impl(rkey).endpoint.put_express(data, length, remote_address, impl(rkey));
+      Endpoint& self = impl(rkey).endpoint;
+      const bool done = self.put_express(data, length, remote_address, impl(rkey));
+      if (!done && self.admits_device_put(length, remote_address, impl(rkey)))
+        return put_and_unlock(self, data, length, remote_address, impl(rkey), flags);
       seat->leave();
       if (done) [[likely]]
         return WEFT_OK;

@@ -34,18 +34,27 @@ class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, pr
   // ---- The public operations. Their arguments have been checked, as far as that needs no lock.
 
   // For at most kFewBytes. It calls nothing, so that its caller needs no stack frame.
-  enum class Express { kRefused, kSent, kMustNotify };
+  enum class Express { kRefused, kNeedsLink, kSent, kMustNotify };
   [[gnu::always_inline]] Express send_express(unsigned id, const void* data, size_t length) {
     if (gate_.any(Gate::kForFrames) || !has_credit()) [[unlikely]]
       return Express::kRefused;
     ExpressLane& lane = link_->express_;
     if (!lane.writer.write_few(ExpressLane::kTagBase + id, data, length)) [[unlikely]]
-      return Express::kRefused;
+      return Express::kNeedsLink;
     counters_.sent.add(length);
     ucs::light_fence();  // the reader sets the bell, and then runs a heavy fence
     return lane.bell->load(std::memory_order_relaxed) == 0 ? Express::kSent : Express::kMustNotify;
   }
-  Status send_short(unsigned id, Bytes data, unsigned flags);
+  Status send_short(unsigned id, Bytes data, unsigned flags) {
+    WEFT_TRY(admit_message());
+    return send_admitted(id, data, flags);
+  }
+  Status send_admitted(unsigned id, Bytes data, unsigned flags) {
+    if (!link_->send(FrameType(id), data, (flags & WEFT_MORE) != 0)) [[unlikely]]
+      return refuse();
+    counters_.sent.add(data.size());
+    return Status::kOk;
+  }
   Status send_bcopy(unsigned id, const Copier<weft_pack_t>& pack, unsigned flags);
   Status send_zcopy(unsigned id, const Buffers& buffers, unsigned flags, weft_completion_t* completion);
 
@@ -57,6 +66,15 @@ class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, pr
     ucs::copy_few_bytes(to, data, length);
     counters_.puts.add(length);
     return true;
+  }
+  // Whether a short put may go straight to put_by_device.
+  [[nodiscard]] bool admits_device_put(size_t length, uint64_t address, const RemoteKey& key) const {
+    return !gate_.any(Gate::kForNative) && key.native.life == nullptr &&
+           (key.native.operations & WEFT_OP_PUT_SHORT) != 0 && (key.range.access & WEFT_ACCESS_REMOTE_WRITE) != 0 &&
+           key.range.covers(address, length);
+  }
+  Status put_by_device(Bytes data, uint64_t address, const RemoteKey& key, unsigned flags) {
+    return count_copied_put(link_->put(data, key, address, (flags & WEFT_MORE) != 0), data.size());
   }
   Status put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags);
   Status put_bcopy(const Copier<weft_pack_t>& pack, uint64_t address, RemoteKey& key, unsigned flags);
@@ -237,7 +255,11 @@ class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, pr
   Result<OperationPtr> create(Operation::Kind kind, const Buffers& buffers, weft_completion_t* completion);
   Status transfer(OperationPtr& operation, Iov iov, uint64_t address, RemoteKey& key);
   Status get(OperationPtr operation, const Route& way, Iov iov, uint64_t address, RemoteKey& key);
-  Status count_copied_put(Status status, size_t length);
+  Status count_copied_put(Status status, size_t length) {
+    if (status == Status::kNoResource) return refuse();
+    initiator_.note_copied_put();
+    return count(status, counters_.puts, length, false);
+  }
   template <class Fill>
   Status put_in_one_piece(const Route& route, size_t length, uint64_t address, RemoteKey& key, unsigned flags,
                           Fill fill);

@@ -127,17 +127,9 @@ Status Endpoint::put_in_one_piece(const Route& route, size_t length, uint64_t ad
   return count(Status::kOk, counters_.puts, header.length, true);
 }
 
-Status Endpoint::count_copied_put(Status status, size_t length) {
-  if (status == Status::kNoResource) return refuse();
-  initiator_.note_copied_put();
-  return count(status, counters_.puts, length, false);
-}
-
 Status Endpoint::put_short(Bytes data, uint64_t address, RemoteKey& key, unsigned flags) {
   const Route way = WEFT_TRY(route(key, address, data.size(), WEFT_ACCESS_REMOTE_WRITE, WEFT_OP_PUT_SHORT));
-  if (way.native && way.pointer == nullptr) {
-    return count_copied_put(link_->put(data, key, address, (flags & WEFT_MORE) != 0), data.size());
-  }
+  if (way.native && way.pointer == nullptr) return put_by_device(data, address, key, flags);
   return put_in_one_piece(way, data.size(), address, key, flags, [&](std::byte* room) -> Result<size_t> {
     ucs::copy_bytes(room, data.data(), data.size());
     return data.size();

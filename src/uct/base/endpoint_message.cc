@@ -5,14 +5,6 @@
 
 namespace weft::uct {
 
-Status Endpoint::send_short(unsigned id, Bytes data, unsigned flags) {
-  WEFT_TRY(admit_message());
-  if (!link_->send(FrameType(id), data, (flags & WEFT_MORE) != 0)) [[unlikely]]
-    return refuse();
-  counters_.sent.add(data.size());
-  return Status::kOk;
-}
-
 Status Endpoint::send_bcopy(unsigned id, const Copier<weft_pack_t>& pack, unsigned flags) {
   WEFT_TRY(admit_message());
   std::byte* room = link_->reserve(pack.length);

@@ -101,7 +101,8 @@ bool PacketInterface::starts_burst() {
 
 unsigned PacketInterface::poll() {
   rescue_.note_visit();
-  if (rings_ != 0 || !with_work_.empty()) settle();
+  rings_ = 0;
+  if (!with_work_.empty()) settle();
   is_polling_ = true;
   harvest_for_caller();
   is_polling_ = false;

@@ -13,6 +13,12 @@ namespace {
 // Holding back a longer frame would save too little.
 constexpr size_t kLongestGathered = 1024;
 
+// A frame up to this long goes without a packet of its own, where that need not be kept.
+constexpr size_t kLongestDirect = 64;
+
+constexpr size_t kShortestLane = 512;
+constexpr std::atomic<uint64_t> kNeverNotify = 0;
+
 constexpr uint8_t kProbesBeforeLoss = 3;
 
 }  // namespace
@@ -26,6 +32,7 @@ void PacketLink::set_max_packet(size_t length) { max_frame_ = length - kPacketOv
 // ---- Sending
 
 std::byte* PacketLink::reserve(size_t length) {
+  close_lane();
   Packet* packet = stream_.unsent_tail();
   if (packet == nullptr || PackedFrame::start_after(packet->length) + length > kPacketOverhead + max_frame_) {
     packet = start_packet();
@@ -56,19 +63,55 @@ Packet* PacketLink::start_packet() {
   return packet;
 }
 
-void PacketLink::commit(FrameType type, size_t length, bool more) {
-  Packet& packet = *stream_.unsent_tail();
+void PacketLink::append(Packet& packet, FrameType type, size_t length) {
   const size_t start = PackedFrame::start_after(packet.length);
   const PackedFrame frame{type, uint16_t(length)};
   std::memcpy(packet.data() + start - sizeof frame, &frame, sizeof frame);
   packet.length = start + length;
-  if (more || (length <= kLongestGathered && iface_.is_in_burst())) return iface_.finish_later(*this);
+}
+
+void PacketLink::commit(FrameType type, size_t length, bool more) {
+  Packet& packet = *stream_.unsent_tail();
+  append(packet, type, length);
+  if (more || (length <= kLongestGathered && iface_.is_in_burst())) {
+    if (length <= kLongestDirect && iface_.is_in_burst()) open_lane(packet);
+    return iface_.finish_later(*this);
+  }
   pump();
   iface_.ring_and_count();
 }
 
+bool PacketLink::send(FrameType type, Bytes frame, bool more) {
+  if (frame.size() > kLongestDirect || more || end_ || !stream_.can_send_directly() || iface_.is_in_burst()) {
+    return Link::send(type, frame, more);
+  }
+  alignas(8) std::array<std::byte, kPacketOverhead + kLongestDirect> packet;
+  const PackedFrame packed{type, uint16_t(frame.size())};
+  std::memcpy(&packet[sizeof(PacketHeader)], &packed, sizeof packed);
+  ucs::copy_bytes(&packet[kPacketOverhead], frame.data(), frame.size());
+  if (!stream_.send_directly(MutableBytes(packet).first(kPacketOverhead + frame.size())))
+    return Link::send(type, frame, more);
+  iface_.ring_and_count();
+  return true;
+}
+
+// In a burst, the endpoint writes its short frames into the rest of the packet by itself, with no call. The lane is
+// closed before anything else looks at that packet, at the latest when the link has its turn.
+void PacketLink::open_lane(Packet& packet) {
+  const size_t start = PackedFrame::start_after(packet.length);
+  if (start + kShortestLane > kPacketOverhead + max_frame_) return;
+  const size_t size = (kPacketOverhead + max_frame_ - start) / ucs::kCacheLine * ucs::kCacheLine;
+  express_ = {ucs::RingWriter::for_one_lap(packet.data() + start, size), &kNeverNotify};
+}
+
+void PacketLink::close_open_lane() {
+  const size_t length = std::exchange(express_, {}).writer.position();
+  if (length != 0) append(*stream_.unsent_tail(), kBurst, length);
+}
+
 // Fills the packet that the frame before left open, if that is worth a frame.
 size_t PacketLink::send_data(FrameType type, Bytes data) {
+  close_lane();
   size_t room = max_frame_;
   if (const Packet* tail = stream_.unsent_tail(); tail != nullptr && tail->length <= max_frame_ / 2) {
     room -= PackedFrame::start_after(tail->length) - kPacketOverhead;
@@ -83,6 +126,7 @@ Status PacketLink::refuse() {
 }
 
 void PacketLink::pump(bool keep_tail) {
+  close_lane();
   if (end_) return;
   if (!stream_.pump(keep_tail)) iface_.await_room(*this);
   iface_.note_deadline(*this, stream_.deadline());
@@ -117,7 +161,7 @@ unsigned PacketLink::deliver() {
 
 unsigned PacketLink::unpack(Bytes packet) {
   unsigned frames = 0;
-  for (size_t position = sizeof(PacketHeader); position != packet.size() && endpoint_ != nullptr; ++frames) {
+  for (size_t position = sizeof(PacketHeader); position != packet.size() && endpoint_ != nullptr;) {
     const size_t start = PackedFrame::start_after(position);
     PackedFrame frame{};
     if (start <= packet.size()) std::memcpy(&frame, &packet[start - sizeof frame], sizeof frame);
@@ -126,7 +170,27 @@ unsigned PacketLink::unpack(Bytes packet) {
       endpoint_->on_failure(fail(Status::kProtocol, "a packet of %zu bytes ends within a frame", packet.size()));
       break;
     }
-    endpoint_->receive(frame.type, packet.subspan(start, frame.length));
+    if (frame.type == kBurst) {
+      frames += unpack_burst(packet.subspan(start, frame.length));
+    } else {
+      endpoint_->receive(frame.type, packet.subspan(start, frame.length));
+      ++frames;
+    }
+  }
+  return frames;
+}
+
+unsigned PacketLink::unpack_burst(Bytes burst) {
+  unsigned frames = 0;
+  for (size_t position = 0; position != burst.size() && endpoint_ != nullptr; ++frames) {
+    const auto record = ucs::RingReader::Record::of(ByteReader(burst.subspan(position)).read<uint64_t>());
+    const size_t start = std::exchange(position, ucs::RingMemory::record_end(position, record.length));
+    if (position > burst.size()) [[unlikely]] {
+      endpoint_->on_failure(fail(Status::kProtocol, "a burst of %zu bytes ends within a frame", burst.size()));
+      break;
+    }
+    endpoint_->receive(FrameType(uint16_t(record.tag)),
+                       burst.subspan(start + ucs::RingMemory::kHeaderSize, record.length));
   }
   return frames;
 }

@@ -34,6 +34,7 @@ class PacketLink : public Link,
 
   std::byte* reserve(size_t length) final;
   void commit(FrameType type, size_t length, bool more) final;
+  bool send(FrameType type, Bytes frame, bool more) final;
   size_t send_data(FrameType type, Bytes data) final;
   void close() final;
   void recall() final { must_see_end_ = true; }
@@ -104,9 +105,16 @@ class PacketLink : public Link,
 
   void set_max_packet(size_t length);
   Packet* start_packet();
+  static void append(Packet& packet, FrameType type, size_t length);
+  void open_lane(Packet& packet);
+  void close_lane() {
+    if (express_.bell != nullptr) close_open_lane();
+  }
+  void close_open_lane();
   void receive(Packet& packet, bool may_keep);
   unsigned deliver();
   unsigned unpack(Bytes packet);
+  unsigned unpack_burst(Bytes burst);
   void await_end();
   void report_end();
   void pump(bool keep_tail = false);

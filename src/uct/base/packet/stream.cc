@@ -83,19 +83,6 @@ bool Stream::pump(bool keep_tail) {
   return ending_ == Ending::kNone || advance_ending();
 }
 
-PacketHeader Stream::heading(PacketHeader::Kind kind) {
-  PacketHeader header{};
-  header.link = peer_;
-  header.sequence = next_;
-  header.acknowledged = expected_;
-  header.stamp = latest_stamp_;
-  header.window = uint8_t(given_back_ + options_.window - expected_);
-  header.kind = kind;
-  header.asks = asks_ ? 1 : 0;
-  header.service = options_.service;
-  return header;
-}
-
 bool Stream::send(Packet& packet) {
   PacketHeader header = heading(PacketHeader::kData);
   header.sequence = packet.header().sequence;
@@ -135,12 +122,6 @@ bool Stream::send_signal(PacketHeader::Kind kind) {
   note_told();
   owes_ack_ = asks_ = false;
   return true;
-}
-
-void Stream::note_told() {
-  told_expected_ = expected_;
-  told_given_back_ = given_back_;
-  ack_deadline_ = ucs::kNever;
 }
 
 bool Stream::advance_ending() {

@@ -67,6 +67,19 @@ class Stream {
   // The last packet, while more can be added to it.
   [[nodiscard]] Packet* unsent_tail() const { return unsent_.empty() ? nullptr : &unsent_.back(); }
 
+  // For a packet that starts with room for its header, and is free again at once. False if the wire had no room.
+  [[nodiscard]] bool can_send_directly() const { return is_open_ && !is_lossy() && unsent_.empty() && has_room(); }
+  bool send_directly(MutableBytes packet) {
+    const PacketHeader header = heading(PacketHeader::kData);
+    std::memcpy(packet.data(), &header, sizeof header);
+    if (!wire_.signal(packet)) return false;
+    ++next_;
+    awaits_room_ = false;
+    note_told();
+    if (!asks_) owes_ack_ = false;
+    return true;
+  }
+
   // Sends what is due. False if the wire had no room.
   bool pump(bool keep_tail = false);
   void probe() { asks_ = owes_ack_ = true; }
@@ -120,12 +133,28 @@ class Stream {
     return options_.delivery == Delivery::kInAnyOrder && confirmed_ != next_;
   }
 
-  PacketHeader heading(PacketHeader::Kind kind);
+  [[nodiscard]] PacketHeader heading(PacketHeader::Kind kind) const {
+    PacketHeader header{};
+    header.link = peer_;
+    header.sequence = next_;
+    header.acknowledged = expected_;
+    header.stamp = latest_stamp_;
+    header.window = uint8_t(given_back_ + options_.window - expected_);
+    header.kind = kind;
+    header.asks = asks_ ? 1 : 0;
+    header.service = options_.service;
+    return header;
+  }
+
   bool send(Packet& packet);
   bool resend_lost();
   bool send_signal(PacketHeader::Kind kind);
   bool advance_ending();
-  void note_told();
+  void note_told() {
+    told_expected_ = expected_;
+    told_given_back_ = given_back_;
+    ack_deadline_ = ucs::kNever;
+  }
 
   void take_data(Packet& packet, bool may_keep);
   void take_signal(const PacketHeader& header, Bytes body);

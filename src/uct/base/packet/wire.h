@@ -52,6 +52,9 @@ struct PackedFrame {
   uint16_t length;
 };
 
+// A frame of this type holds a burst of others, as records of ucs/datastruct/ring.h.
+inline constexpr auto kBurst = FrameType(UINT16_MAX);
+
 inline constexpr size_t kPacketOverhead = PackedFrame::start_after(sizeof(PacketHeader));
 
 // The longest packet that is not kData.

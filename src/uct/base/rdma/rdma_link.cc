@@ -5,7 +5,6 @@
 
 #include "uct/base/endpoint.h"
 #include "uct/base/gpu/stager.h"
-#include "uct/base/packet/packet_interface.h"
 
 namespace weft::uct {
 namespace {
@@ -19,9 +18,6 @@ constexpr size_t kMostBytesUnderWay = 4 << 20;
 
 // An operand, a value to compare with and an old value.
 constexpr size_t kAtomicRoom = 3 * sizeof(uint64_t);
-
-// The words of a NativeAccess.
-enum { kFirstByte, kDeviceKey };
 
 }  // namespace
 
@@ -47,16 +43,7 @@ Status RdmaLink::attach(RemoteKey& key) {
   return Status::kOk;
 }
 
-DeviceAddress RdmaLink::device_address(const RemoteKey& key, uint64_t address) {
-  return {key.native.words[kFirstByte] + (address - key.range.origin), key.native.words[kDeviceKey]};
-}
-
 // ---- Puts that are done at once
-
-void RdmaLink::finish_adding(bool gathers) {
-  if (gathers) return iface().finish_later(*this);
-  iface().ring_and_count();
-}
 
 Status RdmaLink::put(Bytes data, const RemoteKey& key, uint64_t address, bool more) {
   const auto copy = [](void* from, void* room, size_t length) {

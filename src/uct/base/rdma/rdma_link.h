@@ -3,7 +3,7 @@
 // A small transfer goes through a packet, and a long one straight from the caller's memory, a piece at a time.
 #pragma once
 
-#include "uct/base/packet/packet_link.h"
+#include "uct/base/packet/packet_interface.h"
 #include "uct/base/rdma/domain.h"
 #include "uct/base/rdma/transfer.h"
 #include "uct/base/remote_key.h"
@@ -56,8 +56,10 @@ class RdmaLink : public PacketLink {
   // From the handshake: the tag of the peer's device, and the WEFT_OP_ bits of what the two can do.
   void meet(uint32_t peer_device, uint32_t operations);
 
-  static DeviceAddress device_address(const RemoteKey& key, uint64_t address);
-  void finish_adding(bool gathers);
+  static DeviceAddress device_address(const RemoteKey& key, uint64_t address) {
+    return {key.native.words[kFirstByte] + (address - key.range.origin), key.native.words[kDeviceKey]};
+  }
+  void finish_adding(bool gathers) { gathers ? iface().finish_later(*this) : iface().ring_and_count(); }
 
   void on_done(Transfer& transfer);
   void on_room();  // after any request has completed
@@ -69,6 +71,8 @@ class RdmaLink : public PacketLink {
   void stop() override;
 
  private:
+  enum { kFirstByte, kDeviceKey };  // the words of a NativeAccess
+
   void deliver_results() final;
   void let_go() final;
 

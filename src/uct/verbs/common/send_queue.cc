@@ -10,10 +10,6 @@ const char* name_of(ibv_wr_opcode opcode) {
   return opcode == IBV_WR_RDMA_READ ? "an RDMA read" : "an atomic";
 }
 
-ibv_sge piece_of(Bytes bytes, uint32_t key) {
-  return {reinterpret_cast<uintptr_t>(bytes.data()), uint32_t(bytes.size()), key};
-}
-
 }  // namespace
 
 Status explain_failure(const char* operation, const ibv_wc& completion) {
@@ -47,7 +43,10 @@ Status explain_failure(const char* operation, const ibv_wc& completion) {
 
 SendChain::SendChain(size_t completions, const PacketHome& home, const char* name)
     : room_(completions), scarce_room_(completions / 2), scraps_({name, kLongestSignal, 4}, home) {
-  for (size_t i = 0; i < kLongest; ++i) requests_[i].sg_list = &pieces_[i];
+  for (size_t i = 0; i < kLongest; ++i) {
+    requests_[i].sg_list = &pieces_[i];
+    requests_[i].next = &requests_[i] + 1;
+  }
 }
 
 // Only the last of a chain is signalled. So must every one be once room is scarce, or idle queues could keep it all.
@@ -56,15 +55,15 @@ void SendChain::post() {
   ibv_send_wr& last = requests_[length_ - 1];
   last.next = nullptr;
   if (std::exchange(needs_signal_, false) || room_ <= scarce_room_ ||
-      queue.posted_ - queue.signalled_ >= std::min(SendQueue::kRequestsPerSignal, queue.slots_.size() / 2)) {
+      queue.posted_ - queue.signalled_ >= std::min(SendQueue::kRequestsPerSignal, queue.depth_ / 2)) {
     last.send_flags |= IBV_SEND_SIGNALED;
     queue.signalled_ = queue.posted_;
   }
   ibv_send_wr* refused_request = nullptr;
   const int error = ibv_post_send(queue.pair_, requests_.data(), &refused_request);
-  for (Packet*& packet : std::span(inlined_).first(std::exchange(length_, 0))) {
-    if (packet != nullptr) std::exchange(packet, nullptr)->release();
-  }
+  last.next = &last + 1;
+  length_ = 0;
+  while (inlined_count_ != 0) inlined_[--inlined_count_]->release();
   if (error == 0) [[likely]]
     return;
   errno = error;
@@ -78,28 +77,16 @@ SendQueue::SendQueue(SendChain& chain, const QueuePair& pair, size_t depth, Owne
       pair_(pair.handle.get()),
       max_inline_(pair.max_inline),
       owner_(&owner),
-      slots_(std::bit_floor(depth), Slot{this}) {}
+      depth_(std::bit_floor(depth)),
+      slots_(depth_, Slot{this}) {}
 
 SendQueue::~SendQueue() {
   while (completed_ != posted_) retire(slot_of(completed_), false);
 }
 
-SendQueue::Slot& SendQueue::append(const Request& request, const ibv_sge& piece, unsigned flags) {
-  if (chain_.queue_ != this || chain_.length_ == SendChain::kLongest) chain_.ring();
+void SendQueue::take_chain() {
+  chain_.ring();
   chain_.queue_ = this;
-  --chain_.room_;
-  Slot& slot = slot_of(posted_++);
-  slot.opcode = request.opcode;
-
-  chain_.pieces_[chain_.length_] = piece;
-  ibv_send_wr& entry = chain_.requests_[chain_.length_++];
-  entry.wr_id = reinterpret_cast<uintptr_t>(&slot) | kMark;
-  entry.next = &entry + 1;
-  entry.num_sge = piece.length != 0 ? 1 : 0;  // to mlx5, a length of zero is 2 GiB
-  entry.opcode = request.opcode;
-  entry.send_flags = flags;
-  entry.wr = request.remote;
-  return slot;
 }
 
 void SendQueue::add(const Request& request, Packet& packet, void* token) {
@@ -107,7 +94,7 @@ void SendQueue::add(const Request& request, Packet& packet, void* token) {
   const ibv_sge piece = piece_of(packet.bytes(), uint32_t(packet.local_key));
   if (packet.length <= max_inline_ && token == nullptr) {
     append(request, piece, IBV_SEND_INLINE);
-    chain_.inlined_[chain_.length_ - 1] = &packet;
+    chain_.inlined_[chain_.inlined_count_++] = &packet;
     return;
   }
   add(request, piece, token);
@@ -115,24 +102,19 @@ void SendQueue::add(const Request& request, Packet& packet, void* token) {
 }
 
 void SendQueue::add(const Request& request, const ibv_sge& piece, void* token) {
-  append(request, piece, 0).token = token;
+  append(request, piece, 0);
+  slot_of(posted_ - 1).token = token;
+  last_holder_ = posted_;
   chain_.needs_signal_ = true;
 }
 
-bool SendQueue::add_copy(const Request& request, Bytes bytes, bool more) {
-  if (!has_room()) return false;
-  if (bytes.size() <= max_inline_ && !more) {
-    append(request, piece_of(bytes, 0), IBV_SEND_INLINE);
-    chain_.ring();
-    return true;
-  }
+bool SendQueue::add_scrap(const Request& request, Bytes bytes) {
   Packet* scrap = chain_.take_scrap();
   if (scrap == nullptr) return false;
   ucs::copy_bytes(scrap->data(), bytes.data(), bytes.size());
   scrap->length = bytes.size();
   add(request, *scrap);
   scrap->release();
-  if (!more) chain_.ring();
   return true;
 }
 
@@ -140,7 +122,9 @@ bool SendQueue::add_copy(const Request& request, Bytes bytes, bool more) {
 void SendQueue::complete(const ibv_wc& completion) {
   Slot& last = *reinterpret_cast<Slot*>(completion.wr_id & ~kMark);  // NOLINT(performance-no-int-to-ptr)
   SendQueue& queue = *last.queue;
-  while (&queue.slot_of(queue.completed_) != &last) queue.retire(queue.slot_of(queue.completed_), true);
+  const uint64_t before = queue.completed_ + ((&last - &queue.slot_of(queue.completed_)) & (queue.depth_ - 1));
+  while (queue.completed_ < std::min(before, queue.last_holder_)) queue.retire(queue.slot_of(queue.completed_), true);
+  queue.chain_.room_ += before - std::exchange(queue.completed_, before);
   if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
     if (queue.owner_ != nullptr) queue.fail_with(explain_failure(name_of(last.opcode), completion));
   }

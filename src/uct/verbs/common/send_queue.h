@@ -44,7 +44,10 @@ class SendChain {
   const size_t scarce_room_;
   std::array<ibv_send_wr, kLongest> requests_{};
   std::array<ibv_sge, kLongest> pieces_{};
-  std::array<Packet*, kLongest> inlined_{};  // free again once posted
+  // What inline requests point to, which is free again once they are posted.
+  std::array<std::array<std::byte, ucs::kFewBytes>, kLongest> few_bytes_{};
+  std::array<Packet*, kLongest> inlined_{};
+  size_t inlined_count_ = 0;
   PacketPool scraps_;
 };
 
@@ -69,7 +72,7 @@ class SendQueue {
   SendQueue& operator=(const SendQueue&) = delete;
   ~SendQueue();
 
-  [[nodiscard]] bool has_room() const { return posted_ - completed_ != slots_.size() && chain_.room_ != 0; }
+  [[nodiscard]] bool has_room() const { return posted_ - completed_ != depth_ && chain_.room_ != 0; }
 
   // These need room. Their requests reach the device with SendChain::ring.
   void add(const Request& request, Packet& packet, void* token = nullptr);  // which it holds for as long as need be
@@ -77,7 +80,22 @@ class SendQueue {
   void add_marker(const Request& request) { add(request, ibv_sge{}, nullptr); }
 
   // For at most kLongestSignal bytes, which are free again at once. False if there is no room.
-  bool add_copy(const Request& request, Bytes bytes, bool more);
+  [[gnu::always_inline]] bool add_copy(const Request& request, Bytes bytes, bool more) {
+    if (!has_room()) [[unlikely]]
+      return false;
+    if (bytes.size() > max_inline_ || (more && bytes.size() > ucs::kFewBytes)) [[unlikely]] {
+      if (!add_scrap(request, bytes)) return false;
+    } else {
+      ibv_sge& piece = append(request, piece_of(bytes, 0), IBV_SEND_INLINE);
+      if (more) {
+        std::byte* copy = chain_.few_bytes_[chain_.length_ - 1].data();
+        piece.addr = reinterpret_cast<uintptr_t>(copy);
+        ucs::copy_few_bytes(copy, bytes.data(), bytes.size());
+      }
+    }
+    if (!more) chain_.post();
+    return true;
+  }
 
   void signal_next() {
     chain_.ring();
@@ -109,8 +127,29 @@ class SendQueue {
     ibv_wr_opcode opcode = IBV_WR_SEND;
   };
 
-  Slot& slot_of(uint64_t count) { return slots_[count & (slots_.size() - 1)]; }
-  Slot& append(const Request& request, const ibv_sge& piece, unsigned flags);
+  Slot& slot_of(uint64_t count) { return slots_[count & (depth_ - 1)]; }
+  static ibv_sge piece_of(Bytes bytes, uint32_t key) {
+    return {reinterpret_cast<uintptr_t>(bytes.data()), uint32_t(bytes.size()), key};
+  }
+
+  // Gives the chain's copy of the piece.
+  [[gnu::always_inline]] ibv_sge& append(const Request& request, const ibv_sge& piece, unsigned flags) {
+    SendChain& chain = chain_;
+    if (chain.queue_ != this || chain.length_ == SendChain::kLongest) [[unlikely]]
+      take_chain();
+    --chain.room_;
+    Slot& slot = slot_of(posted_++);
+    slot.opcode = request.opcode;
+    ibv_send_wr& entry = chain.requests_[chain.length_++];
+    entry.wr_id = reinterpret_cast<uintptr_t>(&slot) | kMark;
+    entry.num_sge = piece.length != 0 ? 1 : 0;  // to mlx5, a length of zero is 2 GiB
+    entry.opcode = request.opcode;
+    entry.send_flags = flags;
+    entry.wr = request.remote;
+    return *entry.sg_list = piece;
+  }
+  void take_chain();
+  bool add_scrap(const Request& request, Bytes bytes);
   void retire(Slot& slot, bool has_succeeded);
   void fail_with(Status status);
 
@@ -121,6 +160,8 @@ class SendQueue {
   uint64_t posted_ = 0;
   uint64_t signalled_ = 0;
   uint64_t completed_ = 0;
+  uint64_t last_holder_ = 0;  // no request after so many has a packet or a token
+  const size_t depth_;
   std::vector<Slot> slots_;
 };
 

@@ -101,7 +101,8 @@ bool RcLink::pump_device() {
 // ---- Memory
 
 Status RcLink::put(Bytes data, const RemoteKey& key, uint64_t address, bool more) {
-  if (data.size() > kLongestSignal) return RdmaLink::put(data, key, address, more);
+  if (data.size() > kLongestSignal) [[unlikely]]
+    return RdmaLink::put(data, key, address, more);
   const bool gathers = more || rc_.is_in_burst();
   const Request request = request_for(Operation::Kind::kPut, device_address(key, address));
   if (!is_open() || !sends().add_copy(request, data, gathers)) return refuse();
