@@ -120,6 +120,7 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/module.cc \
   src/ucs/sys/module.h \
   src/ucs/sys/random.h \
+  src/ucs/sys/sanitizer.h \
   src/ucs/sys/service_thread.cc \
   src/ucs/sys/service_thread.h \
   src/ucs/sys/signal_guard.cc \

@@ -11,7 +11,7 @@
 
 #include <cerrno>
 
-#include "ucs/memory/pool.h"
+#include "ucs/sys/sanitizer.h"
 #include "ucs/sys/text.h"
 
 namespace weft::ucs {

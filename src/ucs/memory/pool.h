@@ -9,19 +9,8 @@
 
 #include "ucs/sys/bytes.h"
 #include "ucs/sys/log.h"
+#include "ucs/sys/sanitizer.h"
 #include "ucs/sys/status.h"
-
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WEFT_ADDRESS_SANITIZER
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(WEFT_ADDRESS_SANITIZER)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) static_cast<void>(0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) static_cast<void>(0)
-#endif
 
 namespace weft::ucs {
 
