@@ -48,6 +48,7 @@ void SourceWatch::tick() {
     }
     source.probed = false;
   }
+  for (Source& source : watched_) source.probed = false;
   unused_.take_all(fresh_);
 }
 

@@ -36,7 +36,7 @@ def test_the_library_links_only_to_runtimes_and_topology(prefix):
 
 
 def test_only_the_public_headers_are_installed(prefix):
-    assert sorted(os.listdir(prefix / "include/weft")) == ["tag.h", "weft.h", "weft.hpp"]
+    assert sorted(os.listdir(prefix / "include/weft")) == ["gpu.h", "tag.h", "weft.h", "weft.hpp"]
 
 
 @pytest.mark.once

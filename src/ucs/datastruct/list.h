@@ -77,6 +77,10 @@ class List {
 
   // These take the element out of whichever list of this Tag it was in.
   void push_back(T& element) { static_cast<Node&>(element).move_before(head_); }
+  void push_front(T& element) {
+    remove(element);
+    static_cast<Node&>(element).move_before(*head_.next_);
+  }
   static void remove(T& element) { static_cast<Node&>(element).unlink(); }
   static bool is_linked(const T& element) { return static_cast<const Node&>(element).linked(); }
 

@@ -58,7 +58,7 @@ class RingWriter {
   static RingWriter for_one_lap(std::byte* data, size_t size) {
     RingWriter writer({data, size, nullptr});
     writer.claim_at_ = size;
-    writer.claimed_ = SIZE_MAX;
+    writer.claimed_ = RingMemory::footprint(size);  // so it claims nothing
     return writer;
   }
 
@@ -121,7 +121,7 @@ class RingWriter {
     const size_t free_end = limit_ == ring_.size ? RingMemory::footprint(ring_.size) : limit_;
     const size_t start = std::max(claimed_, align_up(offset_ + 1, kCacheLine));
     claimed_ = std::max(start, std::min(wanted, free_end) / kCacheLine * kCacheLine);
-    claim_lines(ring_.data + start, claimed_ - start);
+    if (claimed_ != start) claim_lines(ring_.data + start, claimed_ - start);
     claim_at_ = wanted <= free_end ? std::min(limit_, wanted - kLeastClaimed) : limit_;
     if (RingMemory::max_payload(ring_.size) < kFewBytes) claim_at_ = 0;  // which keeps write_few out
   }

@@ -26,8 +26,9 @@ Dormancy::Dormancy(Worker& worker)
       timer_(worker.event_loop(), Action::bind<&Dormancy::on_timer>(this)) {}
 
 Dormancy::~Dormancy() {
-  flushed_.take_all(unflushed_);
-  while (!flushed_.empty()) delete &flushed_.front();
+  for (Handles* handles : {&unused_, &flushed_, &unflushed_}) {
+    while (!handles->empty()) delete &handles->front();
+  }
 }
 
 void Dormancy::note_awake(EndpointHandle& handle) {
@@ -54,17 +55,18 @@ void Dormancy::trim(size_t tries) {
 bool Dormancy::put_away(EndpointHandle& handle) {
   Endpoint& endpoint = *handle.endpoint_;
   if (!endpoint.is_at_rest()) return false;
+  Link& link = endpoint.link();
+  if (std::exchange(handle.usage_, link.usage()) != link.usage()) return false;  // it gets another round
   std::array<std::byte, 512> space;
   ByteWriter writer(space);
   ucs::Memo memo(writer);
-  Link& link = endpoint.link();
   handle.iface().write_down(link, memo);
   endpoint.transcribe(memo);
   if (writer.ok()) handle.memo_.reset(new (std::nothrow) std::byte[writer.written().size()]);
   if (handle.memo_ == nullptr) return false;
   std::ranges::copy(writer.written(), handle.memo_.get());
 
-  (endpoint.is_quiet() ? flushed_ : unflushed_).push_back(handle);
+  (handle.is_unused() ? unused_ : (endpoint.is_quiet() ? flushed_ : unflushed_)).push_back(handle);
   --awake_count_;
   delete &endpoint;
   handle.iface().put_away(link, handle);
@@ -88,6 +90,13 @@ Status Dormancy::wake(EndpointHandle& handle) {
   handle.memo_.reset();
   if (!handle.endpoint_->is_quiet()) worker_.note_traffic(*handle.endpoint_);
   note_awake(handle);
+  if (is_closed_) handle.endpoint_->abandon();
+  return Status::kOk;
+}
+
+Status Dormancy::wake_briefly(EndpointHandle& handle) {
+  WEFT_TRY(wake(handle));
+  awake_.push_front(handle);
   return Status::kOk;
 }
 
@@ -100,6 +109,7 @@ void Dormancy::close() {
   limit_ = SIZE_MAX;
   flushed_.take_all(unflushed_);
   static_cast<void>(wake_all(flushed_));
+  is_closed_ = true;
 }
 
 }  // namespace weft::uct

@@ -2,8 +2,8 @@
 // about a hundred bytes, and made again by the next call or packet that needs it. Neither the user nor the peer can
 // tell.
 //
-// It happens only beyond WEFT_AWAKE_ENDPOINTS, to those that have been awake longest, and never during progress, which
-// may have any endpoint in hand. All calls need the worker's lock.
+// It happens only beyond WEFT_AWAKE_ENDPOINTS, to those that have been awake longest and not been used lately, and
+// never during progress, which may have any endpoint in hand. All calls need the worker's lock.
 #pragma once
 
 #include <array>
@@ -27,10 +27,11 @@ class Dormancy {
   void trim(size_t tries);
 
   Status wake(EndpointHandle& handle);
+  Status wake_briefly(EndpointHandle& handle);  // it is the first to be put away again
   Status wake_unflushed() { return wake_all(unflushed_); }
-  void close();  // wakes them all for good, as far as memory allows
+  void close();  // wakes for good all that have a peer to tell, as far as memory allows
 
-  [[nodiscard]] std::array<const Handles*, 2> dormant() const { return {&flushed_, &unflushed_}; }
+  [[nodiscard]] std::array<const Handles*, 3> dormant() const { return {&unused_, &flushed_, &unflushed_}; }
 
  private:
   bool put_away(EndpointHandle& handle);
@@ -41,8 +42,10 @@ class Dormancy {
   size_t limit_;
   size_t awake_count_ = 0;
   Handles awake_;  // of those that may ever lie dormant
+  Handles unused_;
   Handles flushed_;
   Handles unflushed_;
+  bool is_closed_ = false;
   Duration pause_{};
   ucs::Timer timer_;
 };

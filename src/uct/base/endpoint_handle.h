@@ -36,6 +36,7 @@ class EndpointHandle : public weft_endpoint, public ListNode<EndpointHandle> {  
   [[nodiscard]] WorkerId peer() const { return peer_; }
   [[nodiscard]] size_t max_bcopy() const { return max_bcopy_; }
   [[nodiscard]] bool is_reply() const { return origin_.path == nullptr; }
+  [[nodiscard]] bool is_unused() const { return usage_ == 0; }  // only while it is dormant
   [[nodiscard]] const Origin& origin() const { return origin_; }
 
  private:
@@ -47,6 +48,7 @@ class EndpointHandle : public weft_endpoint, public ListNode<EndpointHandle> {  
   Endpoint* endpoint_ = nullptr;
   Worker& worker_;
   const uint32_t max_bcopy_;
+  uint32_t usage_ = 0;  // its link's, when Dormancy last found it at rest
   const WorkerId peer_;
   Interface& iface_;
   const Origin origin_;

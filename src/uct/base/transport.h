@@ -90,8 +90,10 @@ class Link {
   // Whether it has refused a frame, and had no room since.
   [[nodiscard]] virtual bool is_full() const = 0;
 
-  // Only where its interface has dormancy: whether nothing is under way, so that a memo could take its place.
+  // Only where its interface has dormancy: whether nothing is under way, so that a memo could take its place; and a
+  // number that frames change, which is zero only until the peer knows of the link.
   [[nodiscard]] virtual bool is_at_rest() const { return false; }
+  [[nodiscard]] virtual uint32_t usage() const { return 0; }
 
   // Its state, in a few words for a person who is looking into a hang.
   [[nodiscard]] virtual std::string describe() const = 0;

@@ -327,7 +327,8 @@ std::string Worker::describe() {
   if (!due_.empty()) text += "  callbacks are due: they wait for the program to call progress\n";
   for (const std::unique_ptr<Interface>& iface : interfaces_) text += "  interface " + iface->name() + "\n";
   for (const Endpoint& endpoint : endpoints_) text += "  " + endpoint.describe() + "\n";
-  const size_t dormant = dormancy_.dormant()[0]->count() + dormancy_.dormant()[1]->count();
+  size_t dormant = 0;
+  for (const Dormancy::Handles* handles : dormancy_.dormant()) dormant += handles->count();
   if (dormant != 0) text += ucs::format("  %zu more endpoints are idle, and lie dormant\n", dormant);
   return text + (has_gpus() ? stager_->describe() : "") + layer_->describe();
 }

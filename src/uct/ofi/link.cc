@@ -30,6 +30,7 @@ Status OfiLink::prepare(ByteWriter& terms) {
 Status OfiLink::start(Bytes peer_path, ByteReader& peer_terms) {
   const auto peer_device = peer_terms.read<uint32_t>();
   meet(peer_device, own_operations() & peer_terms.read<uint32_t>());
+  if (ofi_.port().max_inject() < kPacketOverhead + kLongestDirect) never_send_directly();
   return ucs::without_exceptions([&] {
     peer_ = WEFT_TRY(ofi_.find_peer(peer_path));
     ++peer_->users;

@@ -1,89 +1,11 @@
 // Endpoints that lie dormant must behave as if they did not.
-#include <gtest/gtest.h>
-
-#include <map>
 #include <thread>
 
-#include "packet/simulated_ud.h"
-#include "support/basics.h"
-#include "uct/base/context.h"
+#include "packet/party.h"
 #include "weft/tag.h"
 
 namespace weft::test {
 namespace {
-
-enum : unsigned { kAsk, kAnswer };
-
-struct Note {
-  std::uint64_t lane;
-  std::uint64_t number;
-  std::array<std::byte, 800> padding{};
-};
-
-// A worker that answers each note, and checks that those of a lane come in order.
-class Party {
- public:
-  explicit Party(const char* setting = nullptr, weft_thread_mode_t mode = WEFT_THREAD_SINGLE) {
-    const std::array<const char*, 3> settings{"WEFT_AWAKE_ENDPOINTS=0", setting, nullptr};
-    context_ = std::move(*uct::Context::create(uct::simulated::catalog(), settings.data()));
-    auto params = blank<weft_worker_params_t>();
-    params.thread_mode = mode;
-    params.on_error_arg = this;
-    params.on_error = [](void* self, weft_endpoint_t* endpoint, weft_status_t status, const char*) {
-      static_cast<Party*>(self)->errors.emplace(endpoint, status);
-    };
-    expect_ok(weft_worker_create(context_.get(), &params, &worker));
-    for (const unsigned id : {kAsk, kAnswer}) expect_ok(weft_worker_set_handler(worker, id, take, this));
-  }
-  Party(const Party&) = delete;
-  Party& operator=(const Party&) = delete;
-  ~Party() { weft_worker_destroy(worker); }
-
-  weft_endpoint_t* connect(const Party& peer, void* user_data = nullptr) const {
-    std::array<std::byte, WEFT_ADDRESS_MAX> address;
-    std::size_t length = address.size();
-    expect_ok(weft_worker_address(peer.worker, address.data(), &length));
-    auto params = blank<weft_endpoint_params_t>();
-    params.user_data = user_data;
-    weft_endpoint_t* endpoint = nullptr;
-    expect_ok(weft_connect(worker, address.data(), length, &params, &endpoint));
-    return endpoint;
-  }
-
-  [[nodiscard]] bool has_dormant(std::size_t count) const {
-    std::string text(64 * kKiB, '\0');
-    std::size_t length = text.size();
-    expect_ok(weft_worker_describe(worker, text.data(), &length));
-    return text.find("  " + std::to_string(count) + " more endpoints are idle") != std::string::npos;
-  }
-
-  [[nodiscard]] weft_counters_t counters() const {
-    weft_interface_t* iface = nullptr;
-    expect_ok(weft_worker_interface(worker, 0, &iface));
-    return query(weft_interface_counters, iface);
-  }
-
-  weft_worker_t* worker = nullptr;
-  std::atomic<std::size_t> arrived = 0;
-  std::multimap<weft_endpoint_t*, weft_status_t> errors;
-  weft_endpoint_t* held = nullptr;
-  const weft_message_t* kept = nullptr;
-  enum { kAnswers, kHolds, kKeeps } habit = kAnswers;
-
- private:
-  static void take(void* arg, const weft_message_t* message) {
-    Party& self = *static_cast<Party*>(arg);
-    const auto note = value_in<Note>(data_of(*message));
-    EXPECT_EQ(note.number, self.next_[note.lane]++);
-    ++self.arrived;
-    if (self.habit == kHolds) return expect_ok(weft_endpoint_hold(self.held = message->reply));
-    if (self.habit == kKeeps) return expect_ok(weft_message_keep(message, &self.kept));
-    if (message->id == kAsk) expect_ok(weft_am_short(message->reply, kAnswer, &note, 16, 0));
-  }
-
-  std::unique_ptr<uct::Context> context_;
-  std::map<std::uint64_t, std::uint64_t> next_;
-};
 
 struct Done : weft_completion_t {
   Done()
@@ -99,17 +21,8 @@ struct Received : weft_receive_t {
   weft_status_t status = WEFT_IN_PROGRESS;
 };
 
-class Dormancy : public testing::Test {
+class Dormancy : public PartyTest {
  protected:
-  ~Dormancy() override { uct::simulated::percent_lost = 0; }
-
-  static void run(std::initializer_list<const Party*> parties, Condition done, Where where = {}) {
-    for (const auto deadline = Clock::now() + kPatience; !done(); nap(20us)) {
-      if (Clock::now() > deadline) fail("it did not happen", where);
-      for (const Party* party : parties) weft_worker_progress(party->worker);
-    }
-  }
-
   // Returns once it is answered, and both ends lie dormant.
   static weft_endpoint_t* use_once(Party& from, Party& to) {
     weft_endpoint_t* endpoint = from.connect(to);
@@ -150,6 +63,17 @@ TEST_F(Dormancy, OnlyEndpointsBeyondTheSettingLieDormant) {
   run({}, [&] { return near.has_dormant(7); });
   nap(20ms);
   EXPECT_TRUE(near.has_dormant(7));
+}
+
+TEST_F(Dormancy, ASourceThatWasProbedInVainComesToRest) {
+  Party near, far;
+  far.habit = Party::kHolds;
+  send(near.connect(far), {0, 0});
+  run({&near, &far}, [&] { return far.held != nullptr; });
+  const weft_tag_filter_t filter{7, UINT64_MAX, far.held, 0};
+  auto info = weft_tag_info_t{};
+  expect_status(weft_tag_probe(far.worker, &filter, &info, sizeof info, nullptr), WEFT_ERR_NOT_FOUND);
+  run({&near, &far}, [&] { return far.has_dormant(1); });
 }
 
 TEST_F(Dormancy, AnEndpointThatWasNeverUsedKeepsItsAttributesAndConnects) {

@@ -66,6 +66,7 @@ class SocketInterface final : public PacketInterface {
       const ssize_t length = recv(socket_.get(), packet.data(), kMtu, 0);
       if (length < 0) return packet.release();
       packet.length = length;
+      if (const auto meddle = meddler.load()) meddle({packet.data(), packet.length});
       receive(packet, true);
     }
   }

@@ -9,6 +9,7 @@
 namespace weft::uct::simulated {
 
 inline std::atomic<unsigned> percent_lost = 0;
+inline std::atomic<void (*)(MutableBytes packet)> meddler = nullptr;  // sees each packet that arrives
 
 // It has that transport alone.
 Catalog catalog();

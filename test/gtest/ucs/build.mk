@@ -5,7 +5,9 @@ test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_C
 test_gtest_unit_LDFLAGS = -no-install
 test_gtest_unit_LDADD = libweft_packets.la libweft_parts.la -lgtest_main $(GTEST_LIBS)
 test_gtest_unit_SOURCES = \
+  test/gtest/packet/burst_test.cc \
   test/gtest/packet/dormancy_test.cc \
+  test/gtest/packet/party.h \
   test/gtest/packet/simulated_ud.cc \
   test/gtest/packet/simulated_ud.h \
   test/gtest/packet/stream_test.cc \

@@ -341,9 +341,9 @@ struct weft_pending {
 };
 
 /* Queues a request. It always succeeds, with or without earlier back-pressure: on a failed endpoint the request gets
- * the error through its callback. Only a null argument or a request that is already queued is refused. An endpoint's
- * requests run in order, and endpoints take turns. So that nothing overtakes them, operations from outside these
- * callbacks get WEFT_NO_RESOURCE while any is queued. */
+ * the error through its callback. Only a null argument or a request that is already queued is refused, and a lack of
+ * memory beyond WEFT_AWAKE_ENDPOINTS. An endpoint's requests run in order, and endpoints take turns. So that nothing
+ * overtakes them, operations from outside these callbacks get WEFT_NO_RESOURCE while any is queued. */
 WEFT_API weft_status_t weft_pending_add(weft_endpoint_t* endpoint, weft_pending_t* request);
 
 /* ---- Operations --------------------------------------------------------------------------------------------------

@@ -53,7 +53,8 @@ void PacketInterface::put_away(Link& link, EndpointHandle& handle) {
   auto& own = static_cast<PacketLink&>(link);
   answered_.erase(own.hello_key_);  // the caller has been welcomed, so a second link would come to nothing
   slots_[own.stream_.id().index] = {.link = nullptr, .dormant = &handle};
-  ++dormant_count_;
+  if (handle.is_unused()) return;
+  ++watched_count_;
   if (!night_watch_.active()) plan_visit();
 }
 
@@ -62,8 +63,8 @@ Result<Link*> PacketInterface::bring_back(ucs::Memo& memo) {
   memo(id.index, id.generation);
   std::unique_ptr<PacketLink> link = WEFT_TRY(make_link(id));
   link->transcribe(memo);
+  watched_count_ -= slots_[id.index].dormant->is_unused() ? 0 : 1;
   slots_[id.index] = {.link = std::move(link)};
-  --dormant_count_;
   return slots_[id.index].link.get();
 }
 
@@ -76,11 +77,12 @@ void PacketInterface::visit_dormant() {
   const Time time = ucs::now();
   for (size_t left = std::min(kLinksPerVisit, slots_.size()); left != 0; --left) {
     next_visit_ = (next_visit_ + 1) % slots_.size();
-    if (slots_[next_visit_].dormant == nullptr) continue;
-    if (PacketLink* link = wake_link(next_visit_)) link->keep_alive(time);
+    EndpointHandle* handle = slots_[next_visit_].dormant;
+    if (handle == nullptr || handle->is_unused() || failed(worker().dormancy().wake_briefly(*handle))) continue;
+    if (slots_[next_visit_].link) slots_[next_visit_].link->keep_alive(time);
   }
   settle();
-  if (dormant_count_ != 0) plan_visit();
+  if (watched_count_ != 0) plan_visit();
 }
 
 }  // namespace weft::uct

@@ -166,7 +166,7 @@ class PacketInterface : public Interface {
   const Duration keepalive_timeout_;
   std::vector<Slot> slots_;
   std::vector<uint32_t> free_indices_;
-  size_t dormant_count_ = 0;
+  size_t watched_count_ = 0;  // of dormant links that have a peer to probe
   size_t next_visit_ = 0;
   ucs::Timer night_watch_;
   // So that a repeated hello makes no second link. It can come a while after the first has ended.

@@ -13,9 +13,6 @@ namespace {
 // Holding back a longer frame would save too little.
 constexpr size_t kLongestGathered = 1024;
 
-// A frame up to this long goes without a packet of its own, where that need not be kept.
-constexpr size_t kLongestDirect = 64;
-
 constexpr size_t kShortestLane = 512;
 constexpr std::atomic<uint64_t> kNeverNotify = 0;
 
@@ -82,7 +79,8 @@ void PacketLink::commit(FrameType type, size_t length, bool more) {
 }
 
 bool PacketLink::send(FrameType type, Bytes frame, bool more) {
-  if (frame.size() > kLongestDirect || more || end_ || !stream_.can_send_directly() || iface_.is_in_burst()) {
+  if (frame.size() > kLongestDirect || more || end_ || !sends_directly_ || !stream_.can_send_directly() ||
+      iface_.is_in_burst()) {
     return Link::send(type, frame, more);
   }
   alignas(8) std::array<std::byte, kPacketOverhead + kLongestDirect> packet;

@@ -40,6 +40,7 @@ class PacketLink : public Link,
   void recall() final { must_see_end_ = true; }
   [[nodiscard]] bool is_full() const final { return is_full_; }
   [[nodiscard]] bool is_at_rest() const final;
+  [[nodiscard]] uint32_t usage() const final { return stream_.usage(); }
   [[nodiscard]] std::string describe() const override;
 
   // Only the first cause counts. The endpoint hears of it once it has had all that arrived. Safe from anywhere.
@@ -78,13 +79,17 @@ class PacketLink : public Link,
 
   // ---- For a transport.
 
+  // A frame up to this long goes by signal(), without a packet from the pool, where it need not be kept for a resend.
+  static constexpr size_t kLongestDirect = 64;
+
   [[nodiscard]] PacketInterface& iface() const { return iface_; }
   Time now() final { return ucs::now(); }
   void call();  // starts the handshake, unless that has been done
   [[nodiscard]] bool is_open() const { return state_ == State::kOpen && !end_; }
   [[nodiscard]] bool has_ended() const { return bool(end_); }
   [[nodiscard]] bool is_closed() const { return is_closed_; }
-  Status refuse();  // back-pressure, until the device has room
+  Status refuse();                                         // back-pressure, until the device has room
+  void never_send_directly() { sends_directly_ = false; }  // as signal() could lose the failure of a packet
 
  private:
   friend class PacketInterface;
@@ -139,6 +144,7 @@ class PacketLink : public Link,
   bool must_see_end_ = false;
   bool has_reported_end_ = false;
   bool has_heard_ = true;
+  bool sends_directly_ = true;
   uint8_t probes_ = 0;
   Stream stream_;
   Time heard_at_{};

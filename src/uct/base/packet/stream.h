@@ -120,6 +120,7 @@ class Stream {
   [[nodiscard]] bool is_at_rest() const;
   void transcribe(ucs::Memo& memo);
 
+  [[nodiscard]] uint32_t usage() const { return is_open_ ? 2 * (next_ + expected_) + 1 : 0; }
   [[nodiscard]] uint64_t resends() const { return resends_; }
   [[nodiscard]] std::string describe() const;
 
