@@ -251,14 +251,16 @@ def idle_over_ud(count: int) -> Run:
                "WEFT_TLS=ud WEFT_KEEPALIVE_TIMEOUT=3600s", time_limit=900, in_guest=True)
 
 
+# As in a large job, each puts the one before it away.
+UD_CONNECT = stepped("Weft", Program.WEFT, "connect-instructions count=20 transport=ud", "WEFT_TLS=ud WEFT_AWAKE_ENDPOINTS=0")
+
 COUNTED = [
     *(counted(name, test, operation, between_polls)
       for operation in ("put", "message")
       for name, test, between_polls in (("instructions", "instructions", 2048), ("doorbells", "doorbells", 2048),
-                                        ("instructions-alone", "instructions", 1))),
+                                        ("instructions-alone", "instructions", 1), ("doorbells-alone", "doorbells", 1))),
     Row("scale/ud-idle", BYTES, idle_over_ud(100_000), (idle_over_ud(10_000),), figure(256), 1),
-    Row("scale/ud-connect", COUNT, stepped("Weft", Program.WEFT, "connect-instructions count=20 transport=ud", "WEFT_TLS=ud"),
-        rounds=1),
+    Row("scale/ud-connect", COUNT, UD_CONNECT, rounds=1),
 ]
 
 
