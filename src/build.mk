@@ -106,6 +106,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/sync/thread_mode.cc \
   src/ucs/sync/thread_mode.h \
   src/ucs/sys/bytes.h \
+  src/ucs/sys/caches.cc \
+  src/ucs/sys/caches.h \
   src/ucs/sys/checksum.h \
   src/ucs/sys/clock.h \
   src/ucs/sys/cpu.h \

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <array>
+#include <bit>
 
 #include "ucp/wire.h"
 #include "ucs/config/setting.h"
+#include "ucs/sys/caches.h"
 
 namespace weft::ucp {
 
@@ -22,18 +24,22 @@ inline constexpr ucs::SizeSetting kUnexpectedLimit{
     uint64_t{1} << 40};
 
 inline constexpr ucs::SizeSetting kCmaSize{
-    {"WEFT_TAG_CMA_SIZE", "4MiB",
+    {"WEFT_TAG_CMA_SIZE", "auto",
      "Over shm, a long tagged message of at least this size is copied once, by cross-memory attach. A shorter one is "
-     "copied twice, through shared buffers, by both processes at the same time."},
+     "copied twice, through shared buffers, by both processes at the same time. That is faster while the message stays "
+     "in the cache, so auto is an eighth of its last level."},
     0,
-    uint64_t{1} << 50};
+    uint64_t{1} << 50,
+    [] { return ucs::Caches::here().last_level / 8; }};
 
 inline constexpr ucs::SizeSetting kPieceSize{
-    {"WEFT_TAG_PIECE_SIZE", "8KiB",
+    {"WEFT_TAG_PIECE_SIZE", "auto",
      "Over shm, a tagged message that is copied twice is cut into eight pieces, so that the two copies overlap, but "
-     "into none shorter than this."},
+     "into none shorter than this. With auto, it is a quarter of the first-level cache, rounded down to a power of "
+     "two."},
     256,
-    1 << 20};
+    1 << 20,
+    [] { return std::bit_floor(ucs::Caches::here().first_level / 4); }};
 
 inline constexpr auto kSettings =
     std::to_array<const ucs::Setting*>({&kEagerSize, &kUnexpectedLimit, &kCmaSize, &kPieceSize});

@@ -85,10 +85,13 @@ Result<SettingValue> CountSetting::parse(std::string_view text) const {
 std::string CountSetting::syntax() const { return format("a whole number from %" PRIu64 " to %" PRIu64, min_, max_); }
 
 Result<SettingValue> SizeSetting::parse(std::string_view text) const {
+  if (automatic_ != nullptr && to_lower(text) == "auto") return std::clamp(automatic_(), min_, max_);
   return within(*this, parse_quantity(text, kSizeUnits), min_, max_);
 }
 
-std::string SizeSetting::syntax() const { return "a size from " + format_size(min_) + " to " + format_size(max_); }
+std::string SizeSetting::syntax() const {
+  return "a size from " + format_size(min_) + " to " + format_size(max_) + (automatic_ != nullptr ? ", or auto" : "");
+}
 
 Result<SettingValue> RangeSetting::parse(std::string_view text) const {
   const std::vector<std::string_view> ends = split(text, '-');

@@ -60,16 +60,19 @@ class CountSetting final : public Setting {
   Value max_;
 };
 
+// With a function that suits it to the machine, it also takes "auto".
 class SizeSetting final : public Setting {
  public:
   using Value = uint64_t;
-  constexpr SizeSetting(const SettingText& text, Value min, Value max) : Setting(text), min_(min), max_(max) {}
+  constexpr SizeSetting(const SettingText& text, Value min, Value max, Value (*automatic)() = nullptr)
+      : Setting(text), min_(min), max_(max), automatic_(automatic) {}
   Result<SettingValue> parse(std::string_view text) const override;
   [[nodiscard]] std::string syntax() const override;
 
  private:
   Value min_;
   Value max_;
+  Value (*automatic_)();
 };
 
 class RangeSetting final : public Setting {

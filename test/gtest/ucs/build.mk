@@ -17,6 +17,7 @@ test_gtest_unit_SOURCES = \
   test/gtest/ucs/async_test.cc \
   test/gtest/ucs/cache_support.h \
   test/gtest/ucs/cache_test.cc \
+  test/gtest/ucs/caches_test.cc \
   test/gtest/ucs/config_test.cc \
   test/gtest/ucs/datastruct_test.cc \
   test/gtest/ucs/mapping_change_test.cc \

@@ -64,6 +64,14 @@ TEST(Setting, SizeTakesUnitsThatArePowersOf1024) {
                   "it must be a size from 128B to 1TiB");
 }
 
+TEST(Setting, SizeTakesAutoOnlyIfItCanBeDerivedAndKeepsItInRange) {
+  constexpr SizeSetting kDerived{{"WEFT_DERIVED", "auto", ""}, 128, 4096, [] { return uint64_t{8192}; }};
+  EXPECT_EQ(std::get<uint64_t>(value_of(kDerived.parse("Auto"))), 4096U);
+  EXPECT_EQ(std::get<uint64_t>(value_of(kDerived.parse("1k"))), 1024U);
+  EXPECT_TRUE(fails_with(kDerived.parse("8k").status(), Status::kInvalid, "from 128B to 4KiB, or auto"));
+  expect_refusals(kSize, {"auto"}, "it must be a size from 128B to 1TiB");
+}
+
 TEST(Setting, TimeNeedsItsUnitUnlessItIsZeroOrNever) {
   const std::pair<const char*, Duration> cases[] = {
       {"7ns", 7ns}, {"50us", 50us}, {"10 MS", 10ms}, {"0.5s", 500ms},
