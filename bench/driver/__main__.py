@@ -12,6 +12,7 @@ from pathlib import Path
 import report
 from build import SOURCE, Places, build_stand_in, build_weft, prepare
 from launch import ISOLATE, Launcher, choose_cpus, read_figure, read_points, running_guest
+from manual import update_manual
 from model import BenchError, Program, Row, Run, Sweep
 from plots import load_pyplot, write_plots
 from rounds import Result, measure_row
@@ -70,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", metavar="N", type=positive, help="rounds for every row (default: 3 to 41, by row)")
     add("--json", metavar="FILE", type=Path, help="also write every sample to this file")
     add("--plots", metavar="DIR", type=Path, help="also draw the sweeps, as SVG files in this folder")
+    add("--manual", metavar="FILE", type=Path, help="also renew the figures in this copy of docs/performance.md")
     add("--prefix", metavar="DIR", type=installed_weft, help="measure the Weft installed here; do not build it")
     add("--peers", metavar="DIR", type=Path, default=cache / "weft" / "peers", help="default: %(default)s")
     add("--work", metavar="DIR", type=Path, default=SOURCE / "build-bench", help="for builds (default: %(default)s)")
@@ -117,6 +119,8 @@ def compare(arguments: argparse.Namespace) -> int:
     launcher = Launcher(places, arguments.cpus or choose_cpus(), arguments.card)
     if arguments.json:
         arguments.json.touch()  # Fail now, not after the measuring.
+    if arguments.manual:
+        arguments.manual.open("r+").close()
     broken = build_all(arguments.only, places, arguments.prefix is not None)
     if arguments.commands:
         print_commands(arguments.only, launcher)
@@ -143,6 +147,8 @@ def compare(arguments: argparse.Namespace) -> int:
             with running_guest() if row.subject.in_guest and not arguments.card else nullcontext():
                 rows.append(measure_row(row, rounds, lambda run: read_figure(output_of(run))))
             print(report.format_result(rows[-1], arguments.verbose), flush=True)
+        if arguments.manual:
+            update_manual(arguments.manual, row.name, sweeps[-1] if isinstance(row, Sweep) else rows[-1])
         if arguments.json:
             document = {"machine": machine, "rows": list(map(report.as_json, rows)),
                         "sweeps": list(map(report.sweep_as_json, sweeps))}

@@ -29,11 +29,18 @@ def describe_machine(cpus: tuple[int, int]) -> dict[str, str]:
     }
 
 
+def format_value(value: float) -> str:
+    """Three significant digits."""
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}"
+
+
+def format_spread(summary: Summary) -> str:
+    """Half the distance between the quartiles."""
+    return f"±{(summary.high - summary.low) / 2 / summary.median:.0%}"
+
+
 def format_summary(summary: Summary, suffix: str = "") -> str:
-    """Three significant digits, and half the distance between the quartiles."""
-    decimals = max(0, 2 - math.floor(math.log10(summary.median)))
-    spread = (summary.high - summary.low) / 2 / summary.median
-    return f"{summary.median:.{decimals}f}{suffix} {f'±{spread:.0%}':>4}"
+    return f"{format_value(summary.median)}{suffix} {format_spread(summary):>4}"
 
 
 def format_series(series: Series | None) -> tuple[str, str]:

@@ -12,9 +12,10 @@ from commands import run
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench/driver"))
 from launch import read_figure, read_points, run_isolated  # noqa: E402
+from manual import update_manual  # noqa: E402
 from model import GB_PER_S, MILLION_PER_S, NS, BenchError, Program, Row, Run, Sweep, figure, ratio  # noqa: E402
 from rounds import measure_row  # noqa: E402
-from rows import ROWS  # noqa: E402
+from rows import ROWS, SWEEPS  # noqa: E402
 from sweeps import measure_sweep  # noqa: E402
 
 pytestmark = pytest.mark.once
@@ -113,7 +114,16 @@ def test_a_program_that_hangs_is_stopped():
 
 def test_the_manual_lists_every_row(source):
     listed = re.findall(r"^\| `(\w+/[\w-]+)` \|", (source / "docs/performance.md").read_text(), re.MULTILINE)
-    assert listed == [row.name for row in ROWS]
+    assert listed == [row.name for row in (*ROWS, *SWEEPS)]
+
+
+def test_the_manual_gets_new_figures_only_for_a_row_that_was_measured(tmp_path):
+    manual = tmp_path / "manual.md"
+    others = "Some text.\n| `row-2` | another | 1 ns |\n"
+    manual.write_text(others + "| `row` | what it is | old | | | |\n")
+    update_manual(manual, "row", scripted(NS, ratio(1.0), a=[30, 30], b=[20, 20])[0])
+    update_manual(manual, "row", scripted(NS, ratio(1.0), a=[1], b=[None])[0])
+    assert manual.read_text() == others + "| `row` | what it is | 30.0 ns | 20.0 ns | 1.50× ±0% | at most 1×: **missed** |\n"
 
 
 @pytest.mark.parametrize("option, value", [
