@@ -62,7 +62,7 @@ Result<size_t> Stream::take_passed_marks() {
     if (result == CUDA_ERROR_NOT_READY) break;
     WEFT_TRY(calls_.check("cuEventQuery", result));
   }
-  std::ranges::rotate(events_, events_.begin() + ptrdiff_t(passed));
+  std::rotate(events_.begin(), events_.begin() + ptrdiff_t(passed), events_.end());
   marks_ -= passed;
   return passed;
 }
