@@ -19,6 +19,8 @@ ucs::MutableBytes burst_in(ucs::MutableBytes packet) {
 
 class Burst : public PartyTest {
  protected:
+  Burst() { uct::simulated::latency = 1; }  // so that the slowest build sends in bursts
+
   // Mostly short ones, of every length, with no progress until there is back-pressure.
   static void flood(const Party& from, const Party& to, std::size_t count) {
     weft_endpoint_t* endpoint = from.connect(to);

@@ -87,6 +87,7 @@ class Party {
 class PartyTest : public testing::Test {
  protected:
   ~PartyTest() override {
+    uct::simulated::latency = uct::simulated::kUsualLatency;
     uct::simulated::percent_lost = 0;
     uct::simulated::meddler = nullptr;
   }

@@ -25,7 +25,7 @@ class SocketInterface final : public PacketInterface {
                          .device = "simulated",
                          .max_frame = kMtu - kPacketOverhead,
                          .max_piece = 0,
-                         .latency = 1e-6,
+                         .latency = latency,
                          .bandwidth = 1e9,
                          .has_dormancy = true},
                         {Stream::Delivery::kLossy, 0, kWidestWindow}),
