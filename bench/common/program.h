@@ -60,6 +60,7 @@ class Options {
   bool everywhere = false;         // Senders may also run on the receiver's CPU; matches fall all over a queue.
   std::size_t size = 8;            // Of a message or a buffer, in whole 8-byte words.
   std::uint64_t count = 1;         // Transfers between writing a buffer and reading it, or operations that wait.
+  std::size_t only = 0;            // The one size that a sweep is to measure, for a profiler.
   int threads = 1;
   int cpus[2] = {0, 1};
   double seconds = 0.15;  // Of measuring, after the warm-up.
@@ -98,6 +99,8 @@ class Options {
     const std::string_view name = argument.name;
     if (name == "transport") {
       transport = argument.value;
+    } else if (name == "only") {
+      only = argument.number(1, 64 << 20);
     } else if (name == "beside") {
       beside = argument.value;
     } else if (name == "operation") {

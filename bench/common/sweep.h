@@ -66,7 +66,7 @@ class BufferedWay {
 template <class Way, class Step, class Figure>
 void sweep_with(const Options& options, Way& way, bool leads, Step step, Figure figure) {
   Word stamp = 0;
-  for (const std::size_t size : swept_sizes()) {
+  for (const std::size_t size : options.only != 0 ? std::vector{options.only} : swept_sizes()) {
     const auto batch = [&](Word count) {
       leads ? way.tell(count) : void(count = way.hear());
       for (Word i = 0; i < count; i++) step(size, ++stamp);
