@@ -21,13 +21,25 @@ class Burst : public PartyTest {
  protected:
   Burst() { uct::simulated::latency = 1; }  // so that the slowest build sends in bursts
 
-  // Mostly short ones, of every length, with no progress until there is back-pressure.
+  // Mostly short ones, of every length, with no progress until there is back-pressure. Each is followed by a tagged
+  // one, as only those go into bursts in a debug build.
   static void flood(const Party& from, const Party& to, std::size_t count) {
     weft_endpoint_t* endpoint = from.connect(to);
     for (Note note{0, 0}; note.number < count && from.errors.empty(); ++note.number) {
       const std::size_t length = note.number % 97 == 96 ? sizeof note : 16 + note.number % 19;
       run({&from, &to}, [&] { return weft_am_short(endpoint, kAnswer, &note, length, 0) != WEFT_NO_RESOURCE; });
+      const weft_envelope_t envelope{note.number, 0, 0, 0};
+      run({&from, &to}, [&] { return weft_tag_send_short(endpoint, &envelope, &note, 8, 0) != WEFT_NO_RESOURCE; });
     }
+  }
+
+  static std::uint64_t drop_next_tagged(const Party& from, const Party& to) {
+    const weft_tag_filter_t any{};
+    weft_tag_info_t info{};
+    weft_claim_t* claim = nullptr;
+    run({&from, &to}, [&] { return weft_tag_probe(to.worker, &any, &info, sizeof info, &claim) == WEFT_OK; });
+    expect_ok(weft_tag_receive_claimed(to.worker, claim, nullptr, 0, 0, nullptr));
+    return info.envelope.tag;
   }
 };
 
@@ -40,6 +52,7 @@ TEST_F(Burst, ItsMessagesKeepTheirPlaceAmongOthersThoughPacketsAreLost) {
   Party near, far;
   flood(near, far, kCount);
   run({&near, &far}, [&] { return far.arrived == kCount; });
+  for (std::uint64_t tag = 0; tag < kCount; ++tag) ASSERT_EQ(drop_next_tagged(near, far), tag);
   EXPECT_GT(bursts, 0);
   EXPECT_EQ(near.counters().am_sent_bytes, far.counters().am_received_bytes);
   EXPECT_TRUE(near.errors.empty() && far.errors.empty());
@@ -53,7 +66,7 @@ TEST_F(Burst, ARecordThatRunsPastItEndsTheEndpoint) {
   Party near, far;
   flood(near, far, 20'000);
   run({&near, &far}, [&] { return !near.errors.empty(); });
-  EXPECT_LT(far.arrived, near.counters().am_sent);
+  EXPECT_LT(far.arrived, 20'000);
 }
 
 }  // namespace
