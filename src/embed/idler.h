@@ -21,17 +21,25 @@ class Idler {
   void after_poll(bool found_work) {
     if (found_work) {
       idle_polls_ = 0;
-    } else if (++idle_polls_ >= patience_) {
+    } else if (++idle_polls_ >= patience_ || (idle_polls_ % kPollsPerClockRead == 0 && has_spun_long())) {
       patience_ = yield_came_back_soon() ? kLeastPatience : std::min(patience_ * 4, kMostPatience);
       idle_polls_ = 0;
     }
   }
 
  private:
-  // In polls, which take some 10 ns each.
+  // In polls, which take some 10 ns each on shared memory. One of a socket takes far longer, so time bounds a spin too.
   static constexpr unsigned kLeastPatience = 8;
   static constexpr unsigned kMostPatience = 2048;
+  static constexpr unsigned kPollsPerClockRead = 32;
+  static constexpr std::chrono::microseconds kLongestSpin{20};
   static constexpr std::chrono::microseconds kTimeSlice{500};
+
+  [[gnu::noinline]] bool has_spun_long() {
+    const auto now = std::chrono::steady_clock::now();
+    if (idle_polls_ == kPollsPerClockRead) spinning_since_ = now;
+    return now - spinning_since_ > kLongestSpin;
+  }
 
   [[gnu::noinline]] bool yield_came_back_soon() {
     const auto start = std::chrono::steady_clock::now();
@@ -44,6 +52,7 @@ class Idler {
 
   unsigned idle_polls_ = 0;
   unsigned patience_ = kMostPatience;
+  std::chrono::steady_clock::time_point spinning_since_;
   long switches_ = 0;
 };
 
