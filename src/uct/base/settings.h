@@ -57,7 +57,7 @@ inline constexpr ucs::SizeSetting kKeepLimit{
 
 inline constexpr ucs::CountSetting kAwakeEndpoints{
     {"WEFT_AWAKE_ENDPOINTS", "1024",
-     "How many ud endpoints a worker keeps ready. Beyond that, idle ones shrink to a seventh of their size until they "
+     "How many ud endpoints a worker keeps ready. Beyond that, idle ones shrink to some 200 bytes until they "
      "are needed again."},
     0,
     UINT32_MAX};

@@ -22,15 +22,17 @@ class Burst : public PartyTest {
   Burst() { uct::simulated::latency = 1; }  // so that the slowest build sends in bursts
 
   // Mostly short ones, of every length, with no progress until there is back-pressure. Each is followed by a tagged
-  // one, as only those go into bursts in a debug build.
-  static void flood(const Party& from, const Party& to, std::size_t count) {
+  // one, as only those go into bursts in a debug build. Returns how many of the first kind were sent.
+  static std::size_t flood(const Party& from, const Party& to, std::size_t count) {
     weft_endpoint_t* endpoint = from.connect(to);
-    for (Note note{0, 0}; note.number < count && from.errors.empty(); ++note.number) {
+    Note note{0, 0};
+    for (; note.number < count && from.errors.empty(); ++note.number) {
       const std::size_t length = note.number % 97 == 96 ? sizeof note : 16 + note.number % 19;
       run({&from, &to}, [&] { return weft_am_short(endpoint, kAnswer, &note, length, 0) != WEFT_NO_RESOURCE; });
       const weft_envelope_t envelope{note.number, 0, 0, 0};
       run({&from, &to}, [&] { return weft_tag_send_short(endpoint, &envelope, &note, 8, 0) != WEFT_NO_RESOURCE; });
     }
+    return note.number;
   }
 
   static std::uint64_t drop_next_tagged(const Party& from, const Party& to) {
@@ -64,9 +66,9 @@ TEST_F(Burst, ARecordThatRunsPastItEndsTheEndpoint) {
     if (!burst.empty()) ucs::ByteWriter(burst).write(uint32_t(burst.size()));  // a header starts with the length
   };
   Party near, far;
-  flood(near, far, 20'000);
+  const std::size_t sent = flood(near, far, 20'000);
   run({&near, &far}, [&] { return !near.errors.empty(); });
-  EXPECT_LT(far.arrived, 20'000);
+  EXPECT_LT(far.arrived, sent);
 }
 
 }  // namespace
