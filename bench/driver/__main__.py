@@ -81,6 +81,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--commands", action="store_true", help="build, then print each run's command instead of measuring")
     arguments = parser.parse_args()
     if arguments.card:
+        if arguments.manual:
+            parser.error("--manual cannot go with --card, as the manual's figures of rc are the guest's")
         arguments.only = [row for row in arguments.only if row in ON_A_CARD]
         if not arguments.only:
             parser.error(f"--card measures only {', '.join(row.name for row in ON_A_CARD)}")

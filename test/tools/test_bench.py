@@ -133,6 +133,11 @@ def test_a_bad_option_is_named(source, option, value):
     assert re.search(f'{option}: .*"{re.escape(value)}"', run(source / "bench/run", option, value, status=2).stderr)
 
 
+def test_a_cards_figures_do_not_go_into_the_manual(source, tmp_path):
+    refusal = run(source / "bench/run", "--card", "mlx5_0:1", "--manual", tmp_path / "absent", status=2)
+    assert "--manual cannot go with --card" in refusal.stderr
+
+
 @pytest.fixture(scope="module")
 def bench(source, prefix, tmp_path_factory):
     work = tmp_path_factory.mktemp("bench")
