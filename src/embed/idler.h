@@ -21,7 +21,10 @@ class Idler {
   void after_poll(bool found_work) {
     if (found_work) {
       idle_polls_ = 0;
-    } else if (++idle_polls_ >= patience_ || (idle_polls_ % kPollsPerClockRead == 0 && has_spun_long())) {
+      return;
+    }
+    ++idle_polls_;
+    if (idle_polls_ >= patience_ || (idle_polls_ % kPollsPerClockRead == 0 && has_spun_long())) {
       patience_ = yield_came_back_soon() ? kLeastPatience : std::min(patience_ * 4, kMostPatience);
       idle_polls_ = 0;
     }
