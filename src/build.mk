@@ -117,6 +117,7 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/fork.h \
   src/ucs/sys/inet.cc \
   src/ucs/sys/inet.h \
+  src/ucs/sys/kernel_file.h \
   src/ucs/sys/log.cc \
   src/ucs/sys/log.h \
   src/ucs/sys/module.cc \

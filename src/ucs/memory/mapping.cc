@@ -9,8 +9,10 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 
+#include "ucs/sys/kernel_file.h"
 #include "ucs/sys/sanitizer.h"
 #include "ucs/sys/text.h"
 
@@ -48,9 +50,9 @@ Status check_segment_size(size_t size, size_t reserved) {
 size_t page_size() { return getpagesize(); }
 
 bool has_free_huge_pages() {
-  const Descriptor file(open("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages", O_RDONLY | O_CLOEXEC));
-  char first_digit = '0';
-  return file && read(file.get(), &first_digit, 1) == 1 && first_digit != '0';
+  std::array<char, 1> space{};
+  const auto first_digit = read_kernel_file("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages", space);
+  return !first_digit.empty() && first_digit != "0";
 }
 
 Mapping::~Mapping() {

@@ -1,16 +1,13 @@
 // Reads the caches from sysfs. hwloc would take longer than all the rest of Weft's start.
 #include "ucs/sys/caches.h"
 
-#include <fcntl.h>
 #include <sched.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <utility>
 
-#include "ucs/sys/descriptor.h"
+#include "ucs/sys/kernel_file.h"
 #include "ucs/sys/text.h"
 
 namespace weft::ucs {
@@ -18,10 +15,8 @@ namespace {
 
 // Empty if it cannot be read.
 std::string first_word(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 32> text{};
-  const ssize_t length = file ? read(file.get(), text.data(), text.size()) : 0;
-  return std::string(trim({text.data(), size_t(std::max<ssize_t>(length, 0))}));
+  std::array<char, 32> space{};
+  return std::string(trim(read_kernel_file(path.c_str(), space)));
 }
 
 }  // namespace

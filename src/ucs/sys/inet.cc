@@ -2,7 +2,6 @@
 #include "ucs/sys/inet.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -15,6 +14,7 @@
 #include <memory>
 
 #include "ucs/sys/checksum.h"
+#include "ucs/sys/kernel_file.h"
 
 namespace weft::ucs {
 namespace {
@@ -139,13 +139,11 @@ Result<std::vector<NetworkDevice>> list_network_devices() {
 }
 
 std::optional<uint64_t> network_namespace_id() {
-  std::array<std::byte, 36> boot{};
-  const Descriptor file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
+  std::array<char, 36> text{};
+  const Bytes boot = std::as_bytes(std::span(read_kernel_file("/proc/sys/kernel/random/boot_id", text)));
   struct stat space {};
-  if (!file || read(file.get(), boot.data(), boot.size()) <= 0 || stat("/proc/thread-self/ns/net", &space) != 0) {
-    return std::nullopt;
-  }
-  return (uint64_t{checksum(boot)} << 32 | checksum(Bytes(boot).subspan(1))) ^ space.st_ino;
+  if (boot.empty() || stat("/proc/thread-self/ns/net", &space) != 0) return std::nullopt;
+  return (uint64_t{checksum(boot)} << 32 | checksum(boot.subspan(1))) ^ space.st_ino;
 }
 
 }  // namespace weft::ucs
