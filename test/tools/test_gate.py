@@ -16,7 +16,7 @@ def report(cases):
 
 @pytest.mark.parametrize("script, status, counts, named", [
     (report(PASS * 2), 0, (2, 0, 0), ""),
-    (report(PASS + '<testcase classname="A" name="c"><failure/></testcase>') + "; exit 1", 1, (1, 1, 0), "A.c"),
+    (report(PASS + '<testcase classname="A" name="c"><failure>why</failure></testcase>') + "; exit 1", 1, (1, 1, 0), "A.c"),
     (report(PASS + '<testcase classname="A" name="c"><skipped/></testcase>'), 1, (1, 0, 1), "A.c"),
     (report(PASS + '<testcase classname="A" name="c" status="notrun"/>'), 1, (1, 0, 1), "A.c"),
     (report(PASS) + "; exit 99", 1, (1, 1, 0), "status 99"),
@@ -37,6 +37,8 @@ def test_the_runner_counts_each_way_that_a_suite_can_end(source, tmp_path, scrip
     output = run(source / "test/run", f"--time-limit={limit}", tmp_path, "unit", status=status).stdout
     assert output.splitlines()[-1] == "{} passed, {} failed, {} skipped".format(*counts)
     assert named in output
+    digest = (tmp_path / "test-results/failures").read_text()
+    assert (bool(digest), "why" in digest) == (status != 0, "why" in script)
 
 
 def test_an_isolated_command_has_only_loopback_and_leaves_no_process(source):
