@@ -1,10 +1,11 @@
-# Unit tests of the services in src/ucs, and of the state machines in src/uct/base.
+# Unit tests of the services in src/ucs, and of the state machines in src/uct/base and src/embed.
 if HAVE_GTEST
 check_PROGRAMS += test/gtest/unit
 test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_CFLAGS) $(TOPOLOGY_CFLAGS)
 test_gtest_unit_LDFLAGS = -no-install
 test_gtest_unit_LDADD = libweft_packets.la libweft_parts.la -lgtest_main $(GTEST_LIBS)
 test_gtest_unit_SOURCES = \
+  test/gtest/embed/idler_test.cc \
   test/gtest/packet/burst_test.cc \
   test/gtest/packet/dormancy_test.cc \
   test/gtest/packet/party.h \
@@ -34,4 +35,5 @@ test_gtest_unit_SOURCES = \
 # Fully optimising GoogleTest's macros would take far longer than the tests run.
 test/gtest/ucs/%.$(OBJEXT): CXXFLAGS += -O1 -g1
 test/gtest/packet/%.$(OBJEXT): CXXFLAGS += -O1 -g1
+test/gtest/embed/%.$(OBJEXT): CXXFLAGS += -O1 -g1
 endif
