@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 
 #include "ucs/config/setting.h"
+#include "ucs/sys/caches.h"
 #include "uct/base/transport.h"
 
 namespace weft::uct::shm {
@@ -39,12 +41,14 @@ inline constexpr ucs::PathSetting kDirectory{{"WEFT_SHM_DIR", "",
                                               "A directory in which each worker also puts a socket, for containers "
                                               "that share a volume but no network namespace."}};
 
-inline constexpr ucs::SizeSetting kShareSize{{"WEFT_CMA_SHARE_SIZE", "32KiB",
-                                              "From this size, a put or get on private memory is cut into chunks that "
-                                              "both processes copy, if the target happens "
-                                              "to be progressing."},
-                                             8 << 10,
-                                             uint64_t{1} << 50};
+inline constexpr ucs::SizeSetting kShareSize{
+    {"WEFT_CMA_SHARE_SIZE", "auto",
+     "From this size, a put or get on private memory is cut into chunks that both processes copy, if the target "
+     "happens "
+     "to be progressing. With auto, it is the size of the first-level cache, rounded down to a power of two."},
+    8 << 10,
+    uint64_t{1} << 50,
+    [] { return std::bit_floor(ucs::Caches::here().first_level); }};
 
 inline constexpr auto kSettings =
     std::to_array<const ucs::Setting*>({&kRingSize, &kBulkQuota, &kBulkBuffers, &kHotPeers, &kDirectory, &kShareSize});
