@@ -37,6 +37,7 @@ void run(const Options& options) {
   if (options.test == "connect-instructions") return run_pair(options, connect_steps);
   if (options.test == "idle-wait") return run_pair(options, idle_wait);
   if (options.test == "tag-match-posted" || options.test == "tag-match-unexpected") return tag_match(options);
+  if (options.test == "sweep-transfer") return run_common_test<WeftLink>(options);
   if (options.test.starts_with("tag-") || options.test.starts_with("sweep-")) return run_tag_test<WeftTags>(options);
   run_common_test<WeftLink>(options);
 }

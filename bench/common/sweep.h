@@ -83,8 +83,19 @@ void sweep_with(const Options& options, Way& way, bool leads, Step step, Figure 
   std::fflush(stdout);
 }
 
+// Bytes a second one way, when the leader may write again only once the follower has said that it has read.
+template <class Way>
+void sweep_in_step(const Options& options, Way& way, bool leads) {
+  const auto cycle = [&](std::size_t size, Word stamp) {
+    leads ? way.send(size, stamp) : way.receive(size, stamp);
+    leads ? way.receive(0, stamp) : way.send(0, stamp);
+  };
+  sweep_with(options, way, leads, cycle, [](double steps, double size) { return steps * size; });
+}
+
 template <class Way>
 void sweep(const Options& options, Way& way, bool leads) {
+  if (options.test == "sweep-transfer") return sweep_in_step(options, way, leads);
   if (options.test == "sweep-latency") {
     const auto round_trip = [&](std::size_t size, Word stamp) {
       if (leads) way.send(size, stamp);

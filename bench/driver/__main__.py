@@ -12,7 +12,7 @@ from pathlib import Path
 import report
 from build import SOURCE, Places, build_stand_in, build_weft, prepare
 from launch import ISOLATE, Launcher, choose_cpus, read_figure, read_points, running_guest
-from manual import update_manual
+from manual import check_manual, update_manual
 from model import BenchError, Program, Row, Run, Sweep
 from plots import load_pyplot, write_plots
 from rounds import Result, measure_row
@@ -122,7 +122,7 @@ def compare(arguments: argparse.Namespace) -> int:
     if arguments.json:
         arguments.json.touch()  # Fail now, not after the measuring.
     if arguments.manual:
-        arguments.manual.open("r+").close()
+        check_manual(arguments.manual, [row.name for row in arguments.only])
     broken = build_all(arguments.only, places, arguments.prefix is not None)
     if arguments.commands:
         print_commands(arguments.only, launcher)

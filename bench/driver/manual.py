@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from model import Row, Unit
+from model import BenchError, Row, Unit
 from report import format_size, format_spread, format_value
 from rounds import Result, Series, Summary
 from sweeps import SweepResult
@@ -40,12 +40,22 @@ def cells_of(result: Result | SweepResult) -> list[str]:
     return [*figures, ratio_cell(result), target_cell(result.row, result.verdict)]
 
 
+def line_of(name: str) -> re.Pattern[str]:
+    return re.compile(rf"^(\| `{re.escape(name)}` \|[^|]*\|)(.*)$", re.MULTILINE)
+
+
+def check_manual(manual: Path, names: list[str]) -> None:
+    with manual.open("r+") as file:
+        text = file.read()
+    if missing := [name for name in names if not line_of(name).search(text)]:
+        raise BenchError(f"{manual} has no line of a table for {', '.join(missing)}")
+
+
 def update_manual(manual: Path, name: str, result: Result | SweepResult) -> None:
-    """A line keeps its name, its description and its number of cells."""
+    """A line keeps its name, its description and its number of cells. That of a failed row stays as it is."""
 
     def renew(line: re.Match[str]) -> str:
         return line[1] + "".join(f" {cell} |" if cell else " |" for cell in cells_of(result)[: line[2].count("|")])
 
     if not result.failed:
-        pattern = re.compile(rf"^(\| `{re.escape(name)}` \|[^|]*\|)(.*)$", re.MULTILINE)
-        manual.write_text(pattern.sub(renew, manual.read_text()))
+        manual.write_text(line_of(name).sub(renew, manual.read_text()))

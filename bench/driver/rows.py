@@ -48,8 +48,8 @@ BY_CMA = ["cma zcopy put", "cma zcopy get"]
 IN_FRAGMENTS = on_shm("bcopy message")
 
 
-def private_buffers(name: str, test: str, ways: list[str], target: Target | None = None) -> Row:
-    return Row(name, GB_PER_S, weft(test), ucx(test, *ways), target)
+def private_buffers(name: str, test: str, ways: list[str], target: Target | None = None, environment: str = "") -> Row:
+    return Row(name, GB_PER_S, weft(test, environment), ucx(test, *ways), target)
 
 
 HOT = 256 << 20
@@ -64,8 +64,10 @@ SHARED_MEMORY = [
     private_buffers("shm/private-1m-cma", HOT_1M, BY_CMA, ratio(1.8)),
     private_buffers("shm/private-1m", HOT_1M, BY_CMA + IN_FRAGMENTS, ratio(1.8)),
     private_buffers("shm/private-64k", transfer("64k", HOT // 4), BY_CMA + IN_FRAGMENTS, ratio(1.3)),
-    private_buffers("shm/rewritten-1m", transfer("1m"), BY_CMA + IN_FRAGMENTS),
-    private_buffers("shm/rewritten-64k", transfer("64k"), BY_CMA + IN_FRAGMENTS),
+    private_buffers("shm/rewritten-1m", transfer("1m"), BY_CMA + IN_FRAGMENTS, ratio(1.8)),
+    private_buffers("shm/rewritten-64k", transfer("64k"), BY_CMA + IN_FRAGMENTS, ratio(1.3)),
+    private_buffers("shm/two-copies-1m", transfer("1m"), BY_CMA + IN_FRAGMENTS, environment="WEFT_TLS=^cma"),
+    private_buffers("shm/two-copies-64k", transfer("64k"), BY_CMA + IN_FRAGMENTS, environment="WEFT_TLS=^cma"),
     private_buffers("shm/fragments-1m", f"{HOT_1M} operation=message", IN_FRAGMENTS),
     Row("shm/start", MS, weft("start"), ucx("start", *on_shm("short"), hooks=True), ratio(0.1), 5),
     Row("shm/start-no-hooks", MS, weft("start"), ucx("start", *on_shm("short"))),
@@ -251,8 +253,11 @@ def idle_over_ud(count: int) -> Run:
                "WEFT_TLS=ud WEFT_KEEPALIVE_TIMEOUT=3600s", time_limit=900, in_guest=True)
 
 
-# As in a large job, each puts the one before it away.
-UD_CONNECT = stepped("Weft", Program.WEFT, "connect-instructions count=20 transport=ud", "WEFT_TLS=ud WEFT_AWAKE_ENDPOINTS=0")
+def connect_over_ud(count: int) -> Run:
+    """The last few of so many. As in a large job, each puts the one before it away."""
+    return stepped(f"{count:,} endpoints", Program.WEFT, f"connect-instructions count={count} transport=ud",
+                   "WEFT_TLS=ud WEFT_AWAKE_ENDPOINTS=0")
+
 
 COUNTED = [
     *(counted(name, test, operation, between_polls)
@@ -260,7 +265,7 @@ COUNTED = [
       for name, test, between_polls in (("instructions", "instructions", 2048), ("doorbells", "doorbells", 2048),
                                         ("instructions-alone", "instructions", 1), ("doorbells-alone", "doorbells", 1))),
     Row("scale/ud-idle", BYTES, idle_over_ud(100_000), (idle_over_ud(10_000),), figure(256), 1),
-    Row("scale/ud-connect", COUNT, UD_CONNECT, rounds=1),
+    Row("scale/ud-connect", COUNT, connect_over_ud(100_000), (connect_over_ud(10_000),), ratio(1.2), 1),
 ]
 
 
@@ -375,4 +380,19 @@ def sweeps_of(stack: str, runs: Callable[[str], tuple[Run, tuple[Run, ...]]]) ->
         yield Sweep(stack, test, unit, *runs(arguments), bare)
 
 
-SWEEPS = [*sweeps_of("shm", tags), *sweeps_of("tcp", tags_over_tcp), *sweeps_of("mpi", mpi), *sweeps_of("mpich", mpich)]
+def one_sided(memory: str, operation: str, ways: list[str]) -> Sweep:
+    arguments = f"sweep-transfer milliseconds=12 memory={memory} operation={operation}"
+    ours, bare = weft(f"{arguments} layout=zcopy"), limit("no copy", arguments)
+    return Sweep("rma", f"{memory}-{operation}", GB_PER_S, ours, ucx(arguments, *ways), bare)
+
+
+SWEEPS = [
+    *sweeps_of("shm", tags),
+    one_sided("mapped", "put", on_shm("short")),
+    one_sided("mapped", "get", on_shm("bcopy")),
+    one_sided("private", "put", ["cma zcopy"]),
+    one_sided("private", "get", ["cma zcopy"]),
+    *sweeps_of("tcp", tags_over_tcp),
+    *sweeps_of("mpi", mpi),
+    *sweeps_of("mpich", mpich),
+]

@@ -37,7 +37,7 @@ void steps_per_operation(const Options& options, const Peer& peer) {
     for (Word i = 0; i < kOperations; ++i) {
       Word word = ++sent;
       session.progress_until([&] {
-        return by_put ? link.try_put({&word, 1}, i * sizeof word) : link.try_send(kData, {&word, 1});
+        return by_put ? link.try_put(Words(&word, 1), i * sizeof word) : link.try_send(kData, {&word, 1});
       });
       if ((i + 1) % options.count == 0) link.progress();
     }

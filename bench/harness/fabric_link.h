@@ -101,14 +101,14 @@ class FabricLink {
   static void offer_memory(const Peer& peer) { peer.barrier(); }
   static void accept_memory(const Peer& peer) { peer.barrier(); }
 
-  [[nodiscard]] bool try_put(Words words, std::size_t offset) {
-    const iovec local{words.data(), words.size_bytes()};
-    const fi_rma_iov remote{offset, words.size_bytes(), kKey};
+  [[nodiscard]] bool try_put(Data data, std::size_t offset) {
+    const iovec local{data.words, data.size};
+    const fi_rma_iov remote{offset, data.size, kKey};
     const fi_msg_rma message{&local, nullptr, 1, peer_, &remote, 1, nullptr, 0};
     return accepted(fi_writemsg(endpoint_, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)) && ++writes_ != 0;
   }
 
-  [[noreturn]] static bool try_get(Words /*words*/) { fail("operation takes put|message here"); }
+  [[noreturn]] static bool try_get(Data /*data*/) { fail("operation takes put|message here"); }
 
   void flush() {
     while (writes_ != 0) progress();

@@ -4,6 +4,7 @@
 #include "counted.h"
 #include "footprint.h"
 #include "traffic.h"
+#include "transfer_sweep.h"
 
 namespace bench {
 
@@ -14,6 +15,7 @@ void run_common_test(const Options& options) {
   if (options.test == "latency") return run_pair(options, latency<Link>);
   if (options.test == "rate") return run_pair(options, rate<Link>);
   if (options.test == "transfer") return run_pair(options, transfer<Link>);
+  if (options.test == "sweep-transfer") return run_pair(options, transfer_sweep<Link>);
   if (options.test == "instructions" || options.test == "doorbells")
     return run_pair(options, steps_per_operation<Link>);
   if (options.test == "idle-resident") return idle_memory<Link>(options, &Footprint::resident);

@@ -53,7 +53,10 @@ class UcxLink {
   [[nodiscard]] bool try_send(std::uint8_t id, std::span<const Word> words) const {
     // A release build of UCX does not check this.
     if (words.size_bytes() > max_message()) fail("the message is too long for this layout");
-    if (layout_ != Layout::kShort) return accepted(uct_ep_am_bcopy(messages_.endpoint(), id, pack, &words, 0));
+    if (layout_ != Layout::kShort) {
+      Data source(const_cast<Word*>(words.data()), words.size_bytes());
+      return accepted(uct_ep_am_bcopy(messages_.endpoint(), id, pack, &source, 0));
+    }
     const std::span<const Word> rest = words.subspan(1);
     return accepted(uct_ep_am_short(messages_.endpoint(), id, words[0], rest.data(), rest.size_bytes()));
   }
@@ -94,24 +97,29 @@ class UcxLink {
     if (key_size() != 0) check_ucx(uct_rkey_unpack(data().component(), peer.receive().data(), &rkey_), "unpack a key");
   }
 
-  [[nodiscard]] bool try_put(std::span<const Word> words, std::size_t offset) const {
+  [[nodiscard]] bool try_put(Data source, std::size_t offset) const {
     uct_ep_h endpoint = data().endpoint();
     const std::uint64_t address = remote_ + offset;
     if (layout_ == Layout::kShort) {
       require(UCT_IFACE_FLAG_PUT_SHORT);
-      return accepted(uct_ep_put_short(endpoint, words.data(), words.size_bytes(), address, rkey_.rkey));
+      return accepted(uct_ep_put_short(endpoint, source.words, source.size, address, rkey_.rkey));
     }
     if (layout_ == Layout::kBcopy) {
       require(UCT_IFACE_FLAG_PUT_BCOPY);
-      return accepted(uct_ep_put_bcopy(endpoint, pack, &words, address, rkey_.rkey));
+      return accepted(uct_ep_put_bcopy(endpoint, pack, &source, address, rkey_.rkey));
     }
     require(UCT_IFACE_FLAG_PUT_ZCOPY);
-    const uct_iov_t iov = iov_of(words);
+    const uct_iov_t iov = iov_of(source);
     return accepted(uct_ep_put_zcopy(endpoint, &iov, 1, address, rkey_.rkey, nullptr));
   }
-  [[nodiscard]] bool try_get(Words words) const {
+  [[nodiscard]] bool try_get(Data room) const {
+    if (layout_ == Layout::kBcopy) {
+      require(UCT_IFACE_FLAG_GET_BCOPY);
+      const auto unpack = [](void* to, const void* from, std::size_t size) { std::memcpy(to, from, size); };
+      return accepted(uct_ep_get_bcopy(data().endpoint(), unpack, room.words, room.size, remote_, rkey_.rkey, nullptr));
+    }
     require(UCT_IFACE_FLAG_GET_ZCOPY);
-    const uct_iov_t iov = iov_of(words);
+    const uct_iov_t iov = iov_of(room);
     return accepted(uct_ep_get_zcopy(data().endpoint(), &iov, 1, remote_, rkey_.rkey, nullptr));
   }
 
@@ -142,13 +150,11 @@ class UcxLink {
     return false;
   }
   static std::size_t pack(void* destination, void* source) {
-    const auto words = *static_cast<std::span<const Word>*>(source);
-    std::memcpy(destination, words.data(), words.size_bytes());
-    return words.size_bytes();
+    const Data from = *static_cast<Data*>(source);
+    std::memcpy(destination, from.words, from.size);
+    return from.size;
   }
-  static uct_iov_t iov_of(std::span<const Word> words) {
-    return {const_cast<Word*>(words.data()), words.size_bytes(), UCT_MEM_HANDLE_NULL, 0, 1};
-  }
+  static uct_iov_t iov_of(Data piece) { return {piece.words, piece.size, UCT_MEM_HANDLE_NULL, 0, 1}; }
 
   // The interface that carries puts and gets.
   [[nodiscard]] const UcxInterface& data() const { return cma_ ? *cma_ : messages_; }

@@ -40,17 +40,18 @@ inline void idle_endpoints(const Options& options, const Peer& peer) {
   _exit(0);  // Goodbyes would take as long again.
 }
 
-// Instructions of weft_connect.
+// Instructions of weft_connect, for the last few of `count` endpoints.
 inline void connect_steps(const Options& options, const Peer& peer) {
   Session<WeftLink> session(options, peer);
   const weft::Worker& worker = session.link().worker();
   const weft::Bytes address = (peer.send(worker.address()), peer.receive());
   if (!peer.leads()) return session.serve([](Word) {});
-  std::vector<weft::Endpoint> endpoints(options.count);
-  const Steps steps = count_steps([&] {
-    for (weft::Endpoint& endpoint : endpoints) endpoint = weft::Endpoint(worker, address);
-  });
-  report(static_cast<double>(steps.instructions) / static_cast<double>(options.count));
+  constexpr std::size_t kCounted = 20;
+  const auto connect = [&](std::size_t count) {
+    while (count-- > 0) static_cast<void>(weft::Endpoint(worker, address).release());
+  };
+  connect(std::max(options.count, kCounted) - kCounted);
+  report(static_cast<double>(count_steps([&] { connect(kCounted); }).instructions) / kCounted);
 }
 
 }  // namespace bench

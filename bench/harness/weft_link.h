@@ -76,15 +76,13 @@ class WeftLink {
   }
 
   // These are over by the next flush. An `offset` counts bytes.
-  [[nodiscard]] bool try_put(Words words, std::size_t offset) const {
-    if (options_.layout == Layout::kShort) {
-      return accepted(rkey_.put_short(words.data(), words.size_bytes(), remote_ + offset));
-    }
-    const weft_iov_t iov{words.data(), words.size_bytes(), memory_.get()};
+  [[nodiscard]] bool try_put(Data data, std::size_t offset) const {
+    if (options_.layout == Layout::kShort) return accepted(rkey_.put_short(data.words, data.size, remote_ + offset));
+    const weft_iov_t iov{data.words, data.size, memory_.get()};
     return accepted(rkey_.put_zcopy(&iov, 1, remote_ + offset, nullptr));
   }
-  [[nodiscard]] bool try_get(Words words) const {
-    const weft_iov_t iov{words.data(), words.size_bytes(), memory_.get()};
+  [[nodiscard]] bool try_get(Data data) const {
+    const weft_iov_t iov{data.words, data.size, memory_.get()};
     return accepted(rkey_.get_zcopy(&iov, 1, remote_, nullptr));
   }
   // Calls the completion even when the word is there at once.

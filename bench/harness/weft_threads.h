@@ -86,7 +86,7 @@ inline void thread_puts(const Options& options, const Peer& peer) {
   link.accept_memory(peer);
   pin({options.cpus[0], options.cpus[1]});
   Tally tally{};
-  const auto put = [&](int thread, Word sequence) { return link.try_put({&sequence, 1}, thread * kStride); };
+  const auto put = [&](int thread, Word sequence) { return link.try_put(Words(&sequence, 1), thread * kStride); };
   report(run_threads(options, link, tally, put, [&] { link.flush(); }));
   peer.send_value(tally);
 }

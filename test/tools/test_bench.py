@@ -20,13 +20,13 @@ from sweeps import measure_sweep  # noqa: E402
 
 pytestmark = pytest.mark.once
 
-# Stands between a program and the library, and loses or damages the hundredth operation of one kind.
+# Stands between a program and the library, and loses or damages the hundredth message, or loses the tenth put.
 FAULTS = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <string.h>
 #include <weft/weft.h>
-static int calls;
+static int calls, puts_made;
 weft_status_t weft_am_short(weft_endpoint_t* e, unsigned id, const void* data, size_t length, unsigned flags) {
   __typeof__(weft_am_short)* real = dlsym(RTLD_NEXT, "weft_am_short");
   if (id != 0 || ++calls != 100) return real(e, id, data, length, flags);
@@ -39,7 +39,7 @@ weft_status_t weft_am_short(weft_endpoint_t* e, unsigned id, const void* data, s
 weft_status_t weft_put_zcopy(weft_endpoint_t* e, const weft_iov_t* iov, size_t count, uint64_t address,
                              weft_rkey_t* key, unsigned flags, weft_completion_t* completion) {
   __typeof__(weft_put_zcopy)* real = dlsym(RTLD_NEXT, "weft_put_zcopy");
-  return ++calls == 100 ? WEFT_OK : real(e, iov, count, address, key, flags, completion);
+  return ++puts_made == 10 ? WEFT_OK : real(e, iov, count, address, key, flags, completion);
 }
 """
 
@@ -133,6 +133,12 @@ def test_a_bad_option_is_named(source, option, value):
     assert re.search(f'{option}: .*"{re.escape(value)}"', run(source / "bench/run", option, value, status=2).stderr)
 
 
+def test_a_manual_that_lacks_a_row_is_refused_before_anything_is_measured(source, tmp_path):
+    (tmp_path / "manual.md").write_text("| `shm/rate-8` | what it is | old |\n")
+    refusal = run(source / "bench/run", "--only", "^shm/(rate|latency)-8", "--manual", tmp_path / "manual.md", status=1)
+    assert refusal.stderr.endswith("has no line of a table for shm/latency-8\n")
+
+
 def test_a_cards_figures_do_not_go_into_the_manual(source, tmp_path):
     refusal = run(source / "bench/run", "--card", "mlx5_0:1", "--manual", tmp_path / "absent", status=2)
     assert "--manual cannot go with --card" in refusal.stderr
@@ -174,7 +180,8 @@ def test_a_job_pays_only_for_the_pairs_that_speak(source, build, prefix, argumen
     assert read_figure(run_isolated(["env", path, str(source / "bench/job_bench"), cpus, "weft", *arguments.split()], 60)) == figure
 
 
-@pytest.mark.parametrize("arguments", ["rate", "latency size=1024", "transfer size=4096 layout=zcopy"])
+@pytest.mark.parametrize("arguments", ["rate", "latency size=1024", "transfer size=4096 layout=zcopy",
+                                       "sweep-transfer layout=zcopy"])
 def test_a_lost_or_damaged_operation_fails_the_run(build, prefix, make_variable, tmp_path, arguments):
     (tmp_path / "faults.c").write_text(FAULTS)
     faults = tmp_path / "faults.so"
