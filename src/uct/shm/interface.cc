@@ -16,6 +16,9 @@ constexpr int kHeatAfterSleep = -256;
 // After this many polls, the rings that brought nothing meanwhile go back to the doorbell.
 constexpr unsigned kPollsPerReview = 1 << 17;
 
+// Some 64 stores can wait at once. Claiming more lines than that holds the sender up for longer than its copy gains.
+constexpr size_t kLongestClaim = 64 * ucs::kCacheLine;
+
 }  // namespace
 
 // One busy peer and nothing else is the case that sets the latency. It needs no stack frame, and nothing after the
@@ -138,7 +141,7 @@ Result<std::byte*> ShmInterface::find_bulk_buffer() {
 }
 
 void ShmInterface::prepare_bulk_buffer(size_t length) {
-  if (bulk_pool_.in_use() >= options().bulk_buffers / 2) return;
+  if (length > kLongestClaim || bulk_pool_.in_use() >= options().bulk_buffers / 2) return;
   if (Result<std::byte*> buffer = find_bulk_buffer(); buffer.ok()) ucs::claim_lines(*buffer, length);
 }
 
