@@ -22,13 +22,13 @@ class OneSidedWay {
   void send(std::size_t size, Word stamp) {
     const Data data(words_.data(), size);
     write_bytes(data, stamp);
-    if (size != 0 && !by_get_) complete([&] { return link().try_put(data, 0); });
+    if (size != 0 && !by_get_) move(data);
     tell(stamp);
   }
   void receive(std::size_t size, Word stamp) {
     const Data data(words_.data(), size);
     check_count(hear(), stamp);
-    if (size != 0 && by_get_) complete([&] { return link().try_get(data); });
+    if (size != 0 && by_get_) move(data);
     check_bytes(data, stamp);
   }
 
@@ -47,10 +47,15 @@ class OneSidedWay {
  private:
   Link& link() { return session_.link(); }
 
-  template <class Start>
-  void complete(Start start) {
-    session_.progress_until(start);
-    link().flush();
+  // Returns when the data has arrived. Weft's flush would also wait for the handlers of earlier messages; UCT's does
+  // not.
+  void move(Data data) {
+    if constexpr (requires { link().move_and_wait(data, by_get_); }) {
+      link().move_and_wait(data, by_get_);
+    } else {
+      session_.progress_until([&] { return by_get_ ? link().try_get(data) : link().try_put(data, 0); });
+      link().flush();
+    }
   }
 
   const bool by_get_;

@@ -85,6 +85,17 @@ class WeftLink {
     const weft_iov_t iov{data.words, data.size, memory_.get()};
     return accepted(rkey_.get_zcopy(&iov, 1, remote_, nullptr));
   }
+  void move_and_wait(Data data, bool by_get) const {
+    const weft_iov_t iov{data.words, data.size, memory_.get()};
+    weft::Completion moved;
+    const auto start = [&] {
+      return by_get ? rkey_.get_zcopy(&iov, 1, remote_, &moved)
+                    : rkey_.put_zcopy(&iov, 1, remote_, &moved, WEFT_REMOTE_COMPLETE);
+    };
+    while (!accepted(moved.track(start()))) progress();
+    while (!moved.done()) progress();
+    moved.check();
+  }
   // Calls the completion even when the word is there at once.
   [[nodiscard]] bool try_get_word(Word* word, std::size_t offset, weft_completion_t* completion) const {
     const weft_status_t status = rkey_.get_short(word, sizeof *word, remote_ + offset, completion);
