@@ -17,7 +17,7 @@ constexpr int kHeatAfterSleep = -256;
 constexpr unsigned kPollsPerReview = 1 << 17;
 
 // Some 64 stores can wait at once. Claiming more lines than that holds the sender up for longer than its copy gains.
-constexpr size_t kLongestClaim = 64 * ucs::kCacheLine;
+constexpr size_t kLongestClaim = 66 * ucs::kCacheLine;  // 4 KiB and its headers
 
 }  // namespace
 
