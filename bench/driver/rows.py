@@ -335,9 +335,13 @@ def application(program: str, unit: Unit, ranks: int, target: float, rounds: int
 
 
 APPLICATIONS = [
-    application(program, unit, ranks, target, rounds)
-    for ranks, target, rounds in ((2, 1.0, 7), (8, 1.5, FEW))
-    for program, unit in (("lammps", PER_S), ("random-access", MILLION_PER_S), ("fft", MILLION_PER_S))
+    application("lammps", PER_S, 2, 1.0, 7),
+    application("random-access", MILLION_PER_S, 2, 1.0, 7),
+    application("fft", MILLION_PER_S, 2, 1.0, 7),
+    application("lammps", PER_S, 8, 1.5, FEW),
+    # Over vader, each of these takes minutes.
+    application("random-access", MILLION_PER_S, 8, 1.5, 1),
+    application("fft", MILLION_PER_S, 8, 1.5, 1),
 ]
 
 
