@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <list>
+#include <numeric>
 
 #include "support/confinement.h"
 #include "support/harness.h"
@@ -294,7 +295,7 @@ TEST_P(EveryPathBetweenProcesses, ASenderThatWaitsOnlyForRoomUsesNoProcessorAndM
       });
 }
 
-// The median. A process is charged for the time that a host stops its virtual CPU, and one such pause spoils a mean.
+// The mean, less the dearest twentieth. A process is charged for the time that a host stops its virtual CPU.
 std::chrono::nanoseconds usual_cost(int times, Call<void()> work) {
   std::vector<std::chrono::nanoseconds> costs;
   for (int turn = 0; turn < times; ++turn) {
@@ -303,7 +304,8 @@ std::chrono::nanoseconds usual_cost(int times, Call<void()> work) {
     costs.push_back(processor_time() - before);
   }
   std::ranges::sort(costs);
-  return costs[costs.size() / 2];
+  costs.resize(costs.size() * 19 / 20);
+  return std::reduce(costs.begin(), costs.end()) / costs.size();
 }
 
 std::chrono::nanoseconds cost_of_idle_poll(const Side& side) {
