@@ -18,7 +18,7 @@ CLEANFILES =
 EXTRA_DIST = autogen.sh .clang-format .clang-tidy .gitignore $(wildcard $(srcdir)/*.md $(srcdir)/LICENSE)
 
 # The tarball takes these folders whole, so no list of headers, scripts or pages can fall behind.
-DIST_FOLDERS = $(notdir $(wildcard $(addprefix $(srcdir)/,.ci bench contrib docs examples src test)))
+DIST_FOLDERS = $(notdir $(wildcard $(addprefix $(srcdir)/,.ci bench contrib debian docs examples packaging src test)))
 NOT_DISTRIBUTED = *.o *.lo *.la *~ .deps .libs .dirstamp __pycache__ $(PROGRAMS) $(check_PROGRAMS)
 dist-hook:
 	tar -C $(srcdir) -c $(NOT_DISTRIBUTED:%='--exclude=%') $(DIST_FOLDERS) | tar -C $(distdir) -x --skip-old-files
@@ -30,8 +30,9 @@ check-local: all test-programs
 	+$(srcdir)/test/run .
 
 clean-local:
-	rm -rf stage stage-root test-results
+	rm -rf stage stage-root test-results man
 
+include src/text/build.mk
 include src/build.mk
 include src/uct/verbs/build.mk
 include src/uct/ofi/build.mk
@@ -42,6 +43,7 @@ include examples/build.mk
 include src/embed/ompi_btl/build.mk
 include src/embed/ofi_provider/build.mk
 include src/tools/run/build.mk
+include packaging/build.mk
 include bench/build.mk
 include test/gtest/uct/build.mk
 include test/gtest/ucs/build.mk

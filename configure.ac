@@ -55,6 +55,14 @@ WEFT_REPORT([transports], [self shm cma tcp, and the modules below])
 PKG_CHECK_MODULES([TOPOLOGY], [hwloc >= 2.1 numa], [],
                   [AC_MSG_ERROR([Weft needs hwloc 2.1 and libnuma: install libhwloc-dev and libnuma-dev])])
 
+AC_CHECK_HEADER([nlohmann/json_fwd.hpp], [], [AC_MSG_ERROR([the tools need nlohmann/json: install nlohmann-json3-dev])])
+
+WEFT_OPTIONAL([pmix], [weft_perftest under PMIx], [libpmix-dev], [
+  PKG_CHECK_MODULES([PMIX], [pmix >= 3], [
+    found=yes
+    AC_SUBST([PMIX_CPPFLAGS], ["-DHAVE_PMIX $(echo " $PMIX_CFLAGS" | sed 's, -I/usr/include\( \|$\), ,; s/ -I/ -isystem /g')"])], [:])
+])
+
 WEFT_OPTIONAL([verbs], [the rc and ud module], [libibverbs-dev],
               [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.12], [found=yes], [:])])
 
@@ -90,13 +98,20 @@ WEFT_OPTIONAL([ompi], [the Open MPI BTL], [libopenmpi-dev], [
   AC_SUBST([OMPI_LDFLAGS])
 ])
 
+dnl The page of the settings comes from running weft_info.
+WEFT_OPTIONAL([man], [the manual pages], [lowdown and python3, for a native build], [
+  AC_PATH_PROG([PYTHON], [python3])
+  AC_PATH_PROG([LOWDOWN], [lowdown])
+  AS_IF([test -n "$PYTHON" && test -n "$LOWDOWN" && test "$cross_compiling" = no], [found=yes])
+])
+
 WEFT_OPTIONAL([gtest], [the tests], [libgtest-dev and libgmock-dev], [PKG_CHECK_MODULES([GTEST], [gmock], [found=yes], [:])])
 
 AC_DEFINE_UNQUOTED([WEFT_BUILD_INFO],
   ["version: $PACKAGE_VERSION\nhost: $host\ncompiler: $($CXX --version | sed 1q)\nflags: $(echo "$CXXFLAGS" | tr -d '"\\')\ndebug: $enable_debug\nsanitizer: $enable_sanitizer\n"],
   [What weft_build_info returns.])
 
-AC_CONFIG_FILES([Makefile weft.pc:src/uct/api/weft.pc.in])
+AC_CONFIG_FILES([Makefile weft.pc:packaging/weft.pc.in])
 AC_OUTPUT
 
 cat <<EOF

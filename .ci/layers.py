@@ -12,14 +12,15 @@ PUBLIC_HEADERS = Path("src/uct/api/weft")
 # layer of its own. The first match holds.
 LAYERS: dict[str, list[str]] = {
     "src/uct/api/weft": [],
-    "src/ucs": [],
+    "src/text": [],
+    "src/ucs": ["src/text"],
     "src/uct/base": ["src/ucs"],
     "src/uct/api": ["src/ucs", "src/uct", "src/ucp"],
     "src/uct/verbs/*": ["src/ucs", "src/uct/base", "src/uct/verbs/common"],
     "src/uct/*": ["src/ucs", "src/uct/base"],
     "src/ucp": ["src/ucs", "src/uct/base"],
     "src/embed": [],
-    "src/tools": [],
+    "src/tools": ["src/text"],
     "examples": [],
 }
 

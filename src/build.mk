@@ -1,7 +1,5 @@
 # The library. Its parts are also an archive of their own, for the unit tests.
 pkginclude_HEADERS = src/uct/api/weft/gpu.h src/uct/api/weft/tag.h src/uct/api/weft/weft.h src/uct/api/weft/weft.hpp
-pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = weft.pc
 
 lib_LTLIBRARIES += libweft.la
 libweft_la_SOURCES =
@@ -38,8 +36,10 @@ libweft_packets_la_SOURCES = \
   src/uct/base/rdma/transfer.h
 
 noinst_LTLIBRARIES += libweft_parts.la
-libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(TOPOLOGY_CFLAGS)
-libweft_parts_la_LIBADD = $(TOPOLOGY_LIBS)
+libweft_parts_la_CPPFLAGS = $(INTERNAL_CPPFLAGS) $(TOPOLOGY_CFLAGS) $(INSTALLED_PLACES)
+# Only one file depends on the prefix, so that a compiler cache serves the rest wherever Weft is to be installed.
+%-catalog.lo: INSTALLED_PLACES = -DSYSTEM_SETTINGS_FILE='"$(sysconfdir)/weft/weft.conf"'
+libweft_parts_la_LIBADD = libweft_text.la $(TOPOLOGY_LIBS)
 libweft_parts_la_CXXFLAGS = $(AM_CXXFLAGS) $(LIBWEFT_FLAGS) -fvisibility=hidden -fvisibility-inlines-hidden
 libweft_parts_la_SOURCES = \
   src/ucp/chains.h \
@@ -75,6 +75,8 @@ libweft_parts_la_SOURCES = \
   src/ucs/config/setting.h \
   src/ucs/config/settings.cc \
   src/ucs/config/settings.h \
+  src/ucs/config/sources.cc \
+  src/ucs/config/sources.h \
   src/ucs/datastruct/arbiter.h \
   src/ucs/datastruct/callback_queue.h \
   src/ucs/datastruct/list.h \
@@ -136,6 +138,7 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/topology.h \
   src/ucs/sys/unix_socket.cc \
   src/ucs/sys/unix_socket.h \
+  src/uct/api/awaited.h \
   src/uct/api/catalog.cc \
   src/uct/api/catalog.h \
   src/uct/api/context_api.cc \

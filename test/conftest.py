@@ -22,6 +22,7 @@ def pytest_configure(config):
     config.add_cleanup(environment.undo)
     for name in [name for name in os.environ if name.startswith(("WEFT_", "UCX_"))]:
         environment.delenv(name)
+    environment.setenv("XDG_CONFIG_HOME", "/nonexistent")
 
 
 def read_make_variables(build):

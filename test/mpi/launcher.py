@@ -104,7 +104,7 @@ class Launcher:
         """Runs a job that must end well, and with nothing from Weft but its counters."""
         job = self.attempt(ranks, *program)
         assert job.status == 0
-        assert not re.findall(r"^weft(?:\[\d+\])?: (?!counters|cache rank=|worker \w+ over ).*", job.output, re.MULTILINE)
+        assert not re.findall(r"(?:^weft| weft\[\d+\]): (?!counters|cache rank=|report: ).*", job.output, re.MULTILINE)
         return job
 
     def check(self, ranks, name, *arguments):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # A line of WEFT_REPORT, and the names that weft_counters_t gives its numbers.
-REPORT = (r"weft: worker \w+ over (\w+)/\S*: sent (\d+) messages \((\d+) bytes\), received (\d+) messages \((\d+) bytes\), "
+REPORT = (r"\S+ \S+ weft\[\d+\]: report: worker \w+ over (\w+)/\S*: sent (\d+) messages \((\d+) bytes\), received (\d+) messages \((\d+) bytes\), "
           r"puts (\d+) \((\d+) bytes\), gets (\d+) \((\d+) bytes\), atomics (\d+), emulated (\d+)")
 REPORTED = "am_sent am_sent_bytes am_received am_received_bytes puts put_bytes gets get_bytes atomics emulated".split()
 

@@ -1,5 +1,6 @@
 """weft_info reports the truth about the library and the machine, and refuses what it does not understand."""
 
+import json
 import os
 import re
 
@@ -89,7 +90,34 @@ def test_a_bad_setting_is_named_and_spares_the_other_reports(info):
 def test_a_ucx_job_script_gets_shared_memory_and_one_warning(info):
     result = info("-d", env={"UCX_TLS": "sm,rc_x", "UCX_NET_DEVICES": "mlx5_2:1"})
     assert "not usable" not in devices_of(result.stdout)["shm/memory"]
-    assert len(re.findall(r"^weft", result.stderr, re.MULTILINE)) == 1
+    assert len(result.stderr.splitlines()) == 1
+
+
+def test_json_says_what_the_text_says(info):
+    report = json.loads(info("--json", env={"WEFT_MAX_OUTSTANDING": "7"}).stdout)
+    assert list(report) == ["format", "format_version", "version", "build", "system", "devices", "gpus", "registration_cache", "settings"]
+    assert info("-vb").stdout == f"Weft {report['version']}\n\n" + "".join(f"{name}: {value}\n" for name, value in report["build"].items())
+    assert (report["system"]["host"], report["system"]["page_size"]) == (os.uname().nodename, os.sysconf("SC_PAGESIZE"))
+    assert report["system"].keys() >= {"kernel", "cpus_online", "cpus_allowed", "memory", "locked_memory_limit", "descriptor_limit", "yama_ptrace_scope"}
+    assert {device["transport"] for device in report["devices"]} == TRANSPORTS
+    (shm,) = (device["capabilities"] for device in report["devices"] if device["transport"] == "shm")
+    assert (len(shm["native_allocated"]), shm["native_registered"]) == (7, ["put_zcopy", "get_zcopy"])
+    assert list(report["settings"]) == [line.partition("=")[0] for line in info("-c").stdout.splitlines()]
+    assert [report["settings"]["WEFT_MAX_OUTSTANDING"][key] for key in ("value", "origin")] == ["7", "the environment"]
+
+
+def test_json_keeps_any_text_as_text(info):
+    odd = '/tmp/"\\</\u00e9\t'
+    report = json.loads(info("-jc", env={"WEFT_SHM_DIR": odd + "\udcff"}).stdout)
+    assert list(report) == ["format", "format_version", "settings"]
+    assert report["settings"]["WEFT_SHM_DIR"]["value"] == odd + "\ufffd"
+
+
+@pytest.mark.parametrize("settings, status", [({"WEFT_TLS": "sm"}, 0), ({"WEFT_TLS": "tpc"}, 1), ({"WEFT_LOG_FILE": "%d"}, 1)])
+def test_json_has_the_findings_of_the_check_and_its_status(info, settings, status):
+    findings = json.loads(info("--check", "--json", env=settings, status=status).stdout)["check"]
+    assert [finding["section"] for finding in findings if finding["verdict"] == "failed"] == ["settings"] * status
+    assert findings[-1]["section"] == "system"
 
 
 @pytest.mark.parametrize("arguments, named",
@@ -102,8 +130,13 @@ def test_bad_usage_is_named(info, arguments, named):
 
 
 def test_help_lists_every_option(info):
-    assert re.findall(r"^  -(\w), --", info("--help").stdout, re.MULTILINE) == list("dcfvbsh")
+    assert re.findall(r"^  -(\w), --", info("--help").stdout, re.MULTILINE) == list("dcfvbsjh")
 
 
 def test_a_report_that_cannot_be_written_is_an_error(prefix):
     assert "No space left" in run("sh", "-c", '"$0" -v >/dev/full', prefix / "bin/weft_info", status=1).stderr
+
+
+def test_the_check_warns_of_a_log_that_cannot_be_opened(info):
+    findings = json.loads(info("--check", "-j", env={"WEFT_TLS": "self", "WEFT_LOG_FILE": "/absent/log"}).stdout)["check"]
+    assert (findings[0]["verdict"], findings[0]["text"][:26]) == ("warning", "WEFT_LOG_FILE: cannot open")

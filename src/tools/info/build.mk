@@ -6,10 +6,13 @@ weft_info_SOURCES = \
   src/tools/info/check.h \
   src/tools/info/check_system.cc \
   src/tools/info/devices.cc \
+  src/tools/info/findings.cc \
   src/tools/info/info.h \
+  src/tools/info/json.cc \
   src/tools/info/main.cc \
   src/tools/info/settings.cc \
   src/tools/info/system.cc \
   src/tools/info/text.cc \
   src/tools/info/trial.cc
-weft_info_LDADD = libweft.la
+weft_info_CPPFLAGS = $(INTERNAL_CPPFLAGS)
+weft_info_LDADD = libweft.la libweft_text.la

@@ -26,9 +26,14 @@ CapturedWarnings::CapturedWarnings()
 
 CapturedWarnings::~CapturedWarnings() { dup2(original_.get(), STDERR_FILENO); }
 
+std::vector<std::string> CapturedWarnings::with_settings(std::vector<std::string> settings) {
+  settings.insert(settings.end(), {"WEFT_LOG_LEVEL=warn", "WEFT_LOG_FILE=stderr", "WEFT_REPORT=no"});
+  return settings;
+}
+
 std::vector<std::string> CapturedWarnings::lines() const {
   constexpr std::size_t kMostBytes = 65536;
-  constexpr std::string_view kPrefixEnd = "]: warning: ";
+  constexpr std::string_view kPrefixEnd = "]: ";  // the level follows
   std::string text(kMostBytes, '\0');
   text.resize(std::max<ssize_t>(pread(file_.get(), text.data(), text.size(), 0), 0));
 
@@ -36,7 +41,7 @@ std::vector<std::string> CapturedWarnings::lines() const {
   std::istringstream stream(text);
   for (std::string line; std::getline(stream, line);) {
     const std::size_t end = line.find(kPrefixEnd);
-    lines.push_back(end == std::string::npos ? line : line.substr(end + kPrefixEnd.size()));
+    lines.push_back(end == std::string::npos ? line : line.substr(line.find(' ', end + kPrefixEnd.size()) + 1));
   }
   return lines;
 }

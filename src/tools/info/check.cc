@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <set>
 #include <weft/weft.hpp>
 
@@ -23,7 +22,7 @@ bool lists_what_to_use(std::string value) {
 }
 
 Survey take_survey() {
-  const Context context({CapturedWarnings::kSetting});
+  const Context context(CapturedWarnings::with_settings());
   Survey survey;
   for (const weft_device_attr_t& attr : context.devices()) {
     survey.devices.push_back({attr.transport, attr.device, text_or_empty(attr.unusable), attr.detail});
@@ -37,12 +36,12 @@ Survey take_survey() {
 
 class Doctor {
  public:
-  explicit Doctor(std::chrono::seconds time_limit) : time_limit_(time_limit) {}
+  Doctor(std::chrono::seconds time_limit, Findings& findings) : time_limit_(time_limit), findings_(findings) {}
 
-  bool examine() {
-    std::puts("Settings");
+  void examine() {
+    findings_.begin_section("Settings");
     check_settings();
-    if (!survey_.devices.empty()) std::puts("\nTransports");
+    if (!survey_.devices.empty()) findings_.begin_section("Transports");
     for (const Device& device : survey_.devices) {
       if (device.unusable.empty()) {
         check_usable(device);
@@ -50,10 +49,9 @@ class Doctor {
         explain_unusable(device);
       }
     }
-    std::puts("\nSystem");
+    findings_.begin_section("System");
     check_system(survey_, findings_);
-    findings_.print_totals();
-    return !findings_.has_failure();
+    findings_.finish();
   }
 
  private:
@@ -71,6 +69,7 @@ class Doctor {
     } catch (const Error& error) {
       findings_.add(Verdict::kFailure, "no job can start", error.what(), kMend);
     }
+    if (!survey_.devices.empty()) check_log_file(kMend);
     for (const std::string& warning : new_warnings(captured)) {
       if (warning.starts_with("going on without")) {
         findings_.add(Verdict::kFailure, "a job would warn", warning, kMend);
@@ -79,6 +78,15 @@ class Doctor {
       }
     }
     if (seen_warnings_.empty() && !findings_.has_failure()) findings_.add(Verdict::kOk, "all", "known and valid");
+  }
+
+  // The survey has logged elsewhere.
+  void check_log_file(std::string_view mend) {
+    try {
+      const Context context({"WEFT_LOG_LEVEL=error", "WEFT_TLS=self"});
+    } catch (const Error& error) {
+      findings_.add(Verdict::kFailure, "no job can start", error.what(), mend);
+    }
   }
 
   void check_usable(const Device& device) {
@@ -133,27 +141,12 @@ class Doctor {
 
   std::chrono::seconds time_limit_;
   Survey survey_;
-  Findings findings_;
+  Findings& findings_;
   std::set<std::string> seen_warnings_;
 };
 
 }  // namespace
 
-void Findings::add(Verdict verdict, std::string_view subject, std::string_view text, std::string_view mend) {
-  constexpr std::array kLabels = {"  ok       ", "  note     ", "  warning  ", "  FAILED   "};
-  constexpr std::string_view kIndent = "           ";
-  print_wrapped(kLabels.at(static_cast<std::size_t>(verdict)), kIndent,
-                std::string(subject) + ": " + std::string(text));
-  if (!mend.empty()) print_wrapped(kIndent, kIndent, "To mend: " + std::string(mend) + ".");
-  std::fflush(stdout);
-  warnings_ += verdict == Verdict::kWarning ? 1 : 0;
-  failures_ += verdict == Verdict::kFailure ? 1 : 0;
-}
-
-void Findings::print_totals() const {
-  std::printf("\n%d failed, %d warning%s\n", failures_, warnings_, warnings_ == 1 ? "" : "s");
-}
-
-bool print_check(std::chrono::seconds time_limit) { return Doctor(time_limit).examine(); }
+void run_check(std::chrono::seconds time_limit, Findings& findings) { Doctor(time_limit, findings).examine(); }
 
 }  // namespace weft::info

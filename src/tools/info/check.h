@@ -8,21 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "info.h"
+
 namespace weft::info {
-
-enum class Verdict { kOk, kNote, kWarning, kFailure };
-
-// Prints findings as they are made, and counts those that matter.
-class Findings {
- public:
-  void add(Verdict verdict, std::string_view subject, std::string_view text, std::string_view mend = "");
-  void print_totals() const;
-  [[nodiscard]] bool has_failure() const { return failures_ != 0; }
-
- private:
-  int warnings_ = 0;
-  int failures_ = 0;
-};
 
 // A copy of weft_device_attr_t that outlives its context.
 struct Device {
@@ -72,7 +60,8 @@ class Descriptor {
 // For a scope, collects the standard error of this process and its children, which is where the library warns.
 class CapturedWarnings {
  public:
-  static constexpr const char* kSetting = "WEFT_LOG_LEVEL=warn";
+  // `settings`, and those under which a context warns there.
+  [[nodiscard]] static std::vector<std::string> with_settings(std::vector<std::string> settings = {});
 
   CapturedWarnings();
   ~CapturedWarnings();

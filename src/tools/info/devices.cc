@@ -14,17 +14,12 @@ constexpr std::pair<std::uint32_t, const char*> kOperations[] = {
     {WEFT_OP_ATOMIC, "atomics"}};
 
 std::string operations_text(std::uint32_t native_bits) {
+  const std::vector<std::string> names = operation_names(native_bits);
+  if (names.empty()) return "all operations emulated";
+  if (names.size() == std::size(kOperations)) return "all operations native";
   std::string native;
-  bool some_emulated = false;
-  for (const auto& [bit, name] : kOperations) {
-    if ((native_bits & bit) == 0) {
-      some_emulated = true;
-    } else {
-      native.append(native.empty() ? "" : ", ").append(name);
-    }
-  }
-  if (native.empty()) return "all operations emulated";
-  return some_emulated ? native + " native; the rest emulated" : "all operations native";
+  for (const std::string& name : names) native.append(native.empty() ? "" : ", ").append(name);
+  return native + " native; the rest emulated";
 }
 
 void print_capabilities(const weft_interface_attr_t& attr) {
@@ -44,16 +39,8 @@ void print_device(const weft_device_attr_t& device, const Worker& worker) {
   if (*device.detail != '\0') print_field("what it is", device.detail);
   if (device.numa_node >= 0) print_field("NUMA node", std::to_string(device.numa_node));
   if (device.distance != 0) print_field("distance from here", std::to_string(device.distance) + " (10 is local)");
-  if (device.unusable != nullptr) {
-    print_field("not usable", device.unusable);
-    return;
-  }
-  for (const Interface& iface : worker.interfaces()) {
-    const weft_interface_attr_t attr = iface.query();
-    if (std::string_view(attr.transport) == device.transport && std::string_view(attr.device) == device.device) {
-      print_capabilities(attr);
-    }
-  }
+  if (device.unusable != nullptr) print_field("not usable", device.unusable);
+  if (const auto attr = capabilities_of(device, worker)) print_capabilities(*attr);
 }
 
 void print_gpus(const Context& context) {
@@ -74,6 +61,24 @@ void print_gpus(const Context& context) {
 }
 
 }  // namespace
+
+std::vector<std::string> operation_names(std::uint32_t bits) {
+  std::vector<std::string> names;
+  for (const auto& [bit, name] : kOperations) {
+    if ((bits & bit) != 0) names.emplace_back(name);
+  }
+  return names;
+}
+
+std::optional<weft_interface_attr_t> capabilities_of(const weft_device_attr_t& device, const Worker& worker) {
+  if (device.unusable != nullptr) return std::nullopt;
+  for (const Interface& iface : worker.interfaces()) {
+    const weft_interface_attr_t attr = iface.query();
+    if (std::string_view(attr.transport) == device.transport && std::string_view(attr.device) == device.device)
+      return attr;
+  }
+  return std::nullopt;
+}
 
 weft_cache_attr_t query_cache(const Context& context) {
   auto attr = sized<weft_cache_attr_t>();

@@ -5,26 +5,76 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft {
 class Context;
-}
+class Worker;
+}  // namespace weft
 
 namespace weft::info {
 
 // Each transport and device: what it can do, or why it is not used.
 void print_devices(const Context& context);
 
-// Each setting as a line that a shell can read back; `with_help` puts its description above it, as comments.
+// Each setting as a line that a shell or weft.conf can read back; `with_help` puts its description above it, as
+// comments.
 void print_settings(const Context& context, bool with_help);
 
+struct Fact {
+  std::string name;
+  std::string text;
+  std::optional<std::uint64_t> number = std::nullopt;  // of a size, in bytes, or of a count
+};
+
 // What the machine and this process's limits mean for communication.
+[[nodiscard]] std::vector<Fact> system_facts();
 void print_system();
 
-// Tries each device, for at most `time_limit`, and reports what would hurt a job. False if something would stop one.
-[[nodiscard]] bool print_check(std::chrono::seconds time_limit);
+enum class Verdict { kOk, kNote, kWarning, kFailure };
+
+// What the check has found. With `prints`, each finding is shown as it is made.
+class Findings {
+ public:
+  struct Finding {
+    Verdict verdict;
+    std::string section;
+    std::string subject;
+    std::string text;
+    std::string mend;
+  };
+
+  explicit Findings(bool prints) : prints_(prints) {}
+
+  void begin_section(std::string_view name);
+  void add(Verdict verdict, std::string_view subject, std::string_view text, std::string_view mend = "");
+  void finish() const;
+
+  [[nodiscard]] const std::vector<Finding>& all() const { return all_; }
+  [[nodiscard]] long count(Verdict verdict) const;
+  [[nodiscard]] bool has_failure() const { return count(Verdict::kFailure) != 0; }
+
+ private:
+  bool prints_;
+  std::string section_;
+  std::vector<Finding> all_;
+};
+
+// Tries each device, for at most `time_limit`, and finds what would hurt a job.
+void run_check(std::chrono::seconds time_limit, Findings& findings);
+
+// The reports that the options' letters name, as one object. The context is null if none of them needs it.
+void print_json(std::string_view letters, const Findings& findings, const Context* context);
+
+// Of the worker's interface on that device, if it has one.
+[[nodiscard]] std::optional<weft_interface_attr_t> capabilities_of(const weft_device_attr_t& device,
+                                                                   const Worker& worker);
+
+// The names of the operations in a set of WEFT_OP_ bits.
+[[nodiscard]] std::vector<std::string> operation_names(std::uint32_t bits);
 
 [[nodiscard]] weft_cache_attr_t query_cache(const Context& context);
 

@@ -64,9 +64,8 @@ struct Sockets {
 };
 
 std::vector<std::string> settings_for(const Device& device) {
-  std::vector<std::string> settings = {CapturedWarnings::kSetting, "WEFT_TLS=" + device.transport};
-  settings.push_back("WEFT_NET_DEVICES=" + (device.name == "memory" ? "all" : device.name));
-  return settings;
+  return CapturedWarnings::with_settings(
+      {"WEFT_TLS=" + device.transport, "WEFT_NET_DEVICES=" + (device.name == "memory" ? "all" : device.name)});
 }
 
 // Both sides do the same to each other. Whatever goes wrong is thrown.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,12 +12,14 @@
 
 namespace perftest {
 
+inline constexpr std::uint16_t kUsualPort = 13337;
+
 struct CommandLine {
   std::string host;  // With none, and with neither `pair` nor `loopback`, this is a server.
   bool pair = false;
   bool loopback = false;
   bool help = false;
-  std::uint16_t port = 13337;
+  std::optional<std::uint16_t> port;
   Duration patience = std::chrono::seconds(10);  // How long a client waits for its server.
   std::vector<unsigned> cpus;
   ReportOptions report;

@@ -46,17 +46,20 @@ void Control::send(const std::string& subject, const Fields& fields) {
   }
 }
 
-Fields Control::receive(const std::string& subject, std::size_t field_count, Duration patience) {
-  if (!socket_) return echo_;
+Fields Control::receive_any(const std::string& awaited, Duration patience) {
   const Time deadline = Clock::now() + patience;
   while (poll_until(fd(), POLLIN, deadline)) {
-    const std::optional<Fields> frame = read();
-    if (!frame) continue;
-    if (frame->front() == subject && frame->size() == field_count + 1) return {frame->begin() + 1, frame->end()};
-    throw Failure(text(R"(cannot understand the %s: it sent "%s" with %zu fields, not "%s" with %zu)", peer_,
-                       printable(frame->front()).c_str(), frame->size() - 1, subject.c_str(), field_count));
+    if (std::optional<Fields> frame = read()) return std::move(*frame);
   }
-  throw Failure(text(R"(the %s sent no "%s" for %g seconds)", peer_, subject.c_str(), seconds(patience)));
+  throw Failure(text(R"(the %s sent no "%s" for %g seconds)", peer_, awaited.c_str(), seconds(patience)));
+}
+
+Fields Control::receive(const std::string& subject, std::size_t field_count, Duration patience) {
+  if (!socket_) return echo_;
+  const Fields frame = receive_any(subject, patience);
+  if (frame.front() == subject && frame.size() == field_count + 1) return {frame.begin() + 1, frame.end()};
+  throw Failure(text(R"(cannot understand the %s: it sent "%s" with %zu fields, not "%s" with %zu)", peer_,
+                     printable(frame.front()).c_str(), frame.size() - 1, subject.c_str(), field_count));
 }
 
 Fields Control::exchange(const std::string& subject, const Fields& fields) {

@@ -23,6 +23,8 @@ class Control {
 
   void send(const std::string& subject, const Fields& fields = {});
   Fields receive(const std::string& subject, std::size_t field_count, Duration patience = kPatience);
+  // The next frame, with its subject first. `awaited` names it if none comes.
+  Fields receive_any(const std::string& awaited, Duration patience = kPatience);
   // Both sides call it at the same step, each with as many fields.
   Fields exchange(const std::string& subject, const Fields& fields = {});
 

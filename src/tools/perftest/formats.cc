@@ -1,8 +1,8 @@
 // A table for people, and ucx_perftest's CSV for scripts.
 #include "formats.h"
 
+#include <algorithm>
 #include <cinttypes>
-#include <set>
 
 #include "errors.h"
 
@@ -11,10 +11,14 @@ namespace {
 
 class Table : public Formatter {
  public:
-  Table(const TestSpec& spec, double percentile) : spec_(spec), ranks_{percentile, 99, 99.9} {}
+  Table(const Test& test, bool is_first, std::set<double> ranks)
+      : spec_(test.spec),
+        title_((is_first ? "" : "\n") + (test.names.empty() ? "" : "== " + test.name() + "\n")),
+        ranks_(std::move(ranks)) {}
 
   [[nodiscard]] std::string heading(const Setup& setup) const override {
-    std::string lines = text("%s: %s%s\n", spec_.kind.name, spec_.kind.description, spec_.verify ? ", verified" : "");
+    std::string lines =
+        title_ + text("%s: %s%s\n", spec_.kind.name, spec_.kind.description, spec_.verify ? ", verified" : "");
     lines += text("over %s on %s%s; %s memory; %u thread%s, %s, %s\n", printable(setup.path.transport).c_str(),
                   printable(setup.path.device).c_str(), setup.loopback ? " in loopback" : "",
                   spec_.registered ? "registered" : "allocated", spec_.threads, spec_.threads == 1 ? "" : "s",
@@ -45,19 +49,35 @@ class Table : public Formatter {
 
  private:
   const TestSpec& spec_;
+  const std::string title_;
   const std::set<double> ranks_;
 };
 
-// A sweep adds the size as a ninth column, which leaves the eight where scripts expect them.
+// A name stays text: it is quoted where it must be, and a spreadsheet will not take it for a formula.
+std::string leading_cell(std::string name) {
+  if (name.find_first_of("=+-@\t\r") == 0) name.insert(0, "'");
+  if (name.find_first_of(",\"\t\r\n") == std::string::npos) return name + ",";
+  std::string cell = "\"";
+  for (const char letter : name) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + "\",";
+}
+
+// Each batch file adds a column in front. A sweep adds the size at the end, which leaves the rest where scripts expect
+// them.
 class Csv : public Formatter {
  public:
-  Csv(const TestSpec& spec, double percentile) : sweep_(spec.sweep), rank_(percentile) {}
+  Csv(const Test& test, bool is_first, bool has_sizes, const ReportOptions& options)
+      : is_first_(is_first), sweep_(has_sizes), rank_(options.percentile) {
+    for (const std::string& path : options.batch_files) files_ += leading_cell(path.substr(path.rfind('/') + 1));
+    for (const std::string& name : test.names) names_ += leading_cell(name);
+  }
 
   [[nodiscard]] std::string heading(const Setup& /*setup*/) const override {
+    if (!is_first_) return "";
     std::string rank = text("%g", rank_);
     if (rank.find('.') == std::string::npos) rank += ".0";
-    return text("iterations,%s_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr%s\n",
-                rank.c_str(), sweep_ ? ",size" : "");
+    return files_ + text("iterations,%s_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr%s\n",
+                         rank.c_str(), sweep_ ? ",size" : "");
   }
 
   [[nodiscard]] std::string row(const Row& row) const override {
@@ -65,19 +85,24 @@ class Csv : public Formatter {
     const std::string line = text("%" PRIu64 ",%.3f,%.3f,%.3f,%.2f,%.2f,%.0f,%.0f", row.figures.totals().iterations,
                                   row.figures.latency_percentile(rank_), row.recent.latency, overall.latency,
                                   row.recent.bandwidth, overall.bandwidth, row.recent.rate, overall.rate);
-    return line + (sweep_ ? text(",%zu\n", row.round.slots.size()) : "\n");
+    return names_ + line + (sweep_ ? text(",%zu\n", row.round.slots.size()) : "\n");
   }
 
  private:
+  const bool is_first_;
   const bool sweep_;
   const double rank_;
+  std::string files_;
+  std::string names_;
 };
 
 }  // namespace
 
-std::unique_ptr<Formatter> make_formatter(const TestSpec& spec, const ReportOptions& options) {
-  if (options.format == Format::kCsv) return std::make_unique<Csv>(spec, options.percentile);
-  return std::make_unique<Table>(spec, options.percentile);
+std::unique_ptr<Formatter> make_formatter(const Test& test, std::span<const Test> all, const ReportOptions& options) {
+  const bool is_first = &test == &all.front();
+  if (options.format == Format::kTable) return std::make_unique<Table>(test, is_first, options.ranks());
+  const bool has_sizes = std::ranges::any_of(all, [](const Test& each) { return each.spec.sweep; });
+  return std::make_unique<Csv>(test, is_first, has_sizes, options);
 }
 
 }  // namespace perftest

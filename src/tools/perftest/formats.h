@@ -2,8 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <set>
+#include <span>
 #include <string>
+#include <vector>
 
+#include "batch.h"
 #include "figures.h"
 #include "round.h"
 #include "test_spec.h"
@@ -13,9 +17,14 @@ namespace perftest {
 enum class Format { kTable, kCsv };
 
 struct ReportOptions {
+  [[nodiscard]] std::set<double> ranks() const { return {percentile, 99, 99.9}; }
+
   Format format = Format::kTable;
   double percentile = 50;
   bool final_only = false;
+  std::vector<std::string> batch_files;
+  std::string json_file;  // These two may be empty.
+  std::string plot_file;
 };
 
 // What the flags left open, as it turned out.
@@ -39,6 +48,8 @@ class Formatter {
   [[nodiscard]] virtual std::string row(const Row& row) const = 0;
 };
 
-[[nodiscard]] std::unique_ptr<Formatter> make_formatter(const TestSpec& spec, const ReportOptions& options);
+// For one of all the tests of a run.
+[[nodiscard]] std::unique_ptr<Formatter> make_formatter(const Test& test, std::span<const Test> all,
+                                                        const ReportOptions& options);
 
 }  // namespace perftest

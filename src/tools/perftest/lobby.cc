@@ -22,7 +22,7 @@ struct Visitor {
 
 class Lobby {
  public:
-  explicit Lobby(Descriptor listener) : listener_(std::move(listener)) {}
+  Lobby(Descriptor listener, std::string token) : listener_(std::move(listener)), token_(std::move(token)) {}
 
   Client await_client() {
     while (true) {
@@ -54,10 +54,10 @@ class Lobby {
     return std::nullopt;
   }
 
-  static std::optional<Client> hear(Visitor& visitor) {
+  std::optional<Client> hear(Visitor& visitor) const {
     if (const std::optional<Fields> frame = visitor.reader.read(visitor.socket.get())) {
       Control control(std::move(visitor.socket), "client");
-      TestSpec test = answer_greeting(control, *frame);
+      TestSpec test = answer_greeting(control, *frame, token_);
       return Client{std::move(control), std::move(test)};
     }
     if (Clock::now() >= visitor.deadline) throw Failure(text("no greeting in %g seconds", seconds(kGreetingTime)));
@@ -82,11 +82,14 @@ class Lobby {
   }
 
   Descriptor listener_;
+  std::string token_;
   Visitors visitors_;
 };
 
 }  // namespace
 
-Client await_client(Descriptor listener) { return Lobby(std::move(listener)).await_client(); }
+Client await_client(Descriptor listener, const std::string& token) {
+  return Lobby(std::move(listener), token).await_client();
+}
 
 }  // namespace perftest

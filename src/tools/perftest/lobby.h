@@ -14,6 +14,6 @@ struct Client {
 
 // Waits for the first connection that greets properly. Each of the others is dropped with a line on standard error,
 // and holds nobody up.
-[[nodiscard]] Client await_client(Descriptor listener);
+[[nodiscard]] Client await_client(Descriptor listener, const std::string& token);
 
 }  // namespace perftest

@@ -1,14 +1,15 @@
 // weft_perftest: brings the two sides of a test together. docs/perftest.md is its manual.
-#include <cstdio>
+#include <algorithm>
 #include <cstdlib>
 
 #include "command_line.h"
 #include "cpus.h"
-#include "greeting.h"
 #include "link.h"
 #include "lobby.h"
+#include "output_file.h"
 #include "pair.h"
-#include "session.h"
+#include "ranks.h"
+#include "series.h"
 #include "tcp.h"
 #include "test_flags.h"
 
@@ -18,44 +19,58 @@ namespace {
 constexpr int kExitUsage = 2;
 
 void run_server(const CommandLine& line) {
-  const TestSpec own = read_test_flags(line.test);
+  const Server server{"", read_test_flags(line.test)};
+  if (!line.report.batch_files.empty() || !line.report.json_file.empty() || !line.report.plot_file.empty())
+    complain("this is a server, which leaves -b, --json and --plot to its client. --pair runs both sides.");
   run_on(line.cpus);
-  Descriptor listener = listen_on(line.port);
+  Descriptor listener = listen_on(line.port.value_or(kUsualPort));
   print_now(text("Waiting for a client on port %u\n", local_port(listener)));
-  Client client = await_client(std::move(listener));
-
-  // The client's flags win, but it cannot know what this machine calls its devices.
-  const bool same_transport = own.transport.empty() || own.transport == client.test.transport;
-  if (same_transport && !own.device.empty()) client.test.device = own.device;
-  run_session(client.test, Role::kServer, client.control, nullptr);
+  Client client = await_client(std::move(listener), server.token);
+  server.serve(client.control, std::move(client.test));
 }
 
-void run_test(const CommandLine& line) {
-  const TestSpec spec = make_test(line.test);
-  if (spec.transport == "self" && !line.loopback) throw UsageError("-x self reaches no other process: use it with -l");
-  Report report(spec, line.report);
-  if (line.pair) {
-    run_pair(spec, line.cpus, report);
-    return;
+void run_second_rank(const CommandLine& line, std::unique_ptr<Launcher> launcher) {
+  Meeting meeting = meet(std::move(launcher), line);
+  Server{meeting.token, {}}.serve(meeting.control, std::move(meeting.first_test));
+}
+
+void measure(const CommandLine& line, std::span<const Test> tests, std::unique_ptr<Launcher> launcher, Report& report) {
+  if (line.pair) return run_pair(tests, line.cpus, report);
+  if (launcher) {
+    Meeting meeting = meet(std::move(launcher), line);
+    return run_as_client(tests, meeting.control, report, meeting.token);
   }
   run_on(line.cpus);
-  Control control;
-  if (!line.loopback) {
-    if (spec.uses_gpu()) static_cast<void>(weft::Context(settings_for(spec)).gpus());  // before waiting for a server
-    control = Control(dial(line.host, line.port, line.patience), "server");
-    greet_server(control, line.test, line.patience);
+  if (line.loopback) return run_in_loopback(tests, report);
+  if (const TestSpec& first = tests.front().spec; first.uses_gpu())
+    static_cast<void>(weft::Context(settings_for(first)).gpus());  // before waiting for a server
+  Control control(dial({line.host}, line.port.value_or(kUsualPort), line.patience), "server");
+  run_as_client(tests, control, report, "", line.patience);
+}
+
+void run_client(const CommandLine& line, std::unique_ptr<Launcher> launcher) {
+  const std::vector<Test> tests = plan_tests(line.test, read_batch_files(line.report.batch_files));
+  if (!line.loopback && std::ranges::any_of(tests, [](const Test& test) { return test.spec.transport == "self"; }))
+    throw UsageError("-x self reaches no other process: use it with -l");
+  Report report(tests, line.report);
+  try {
+    measure(line, tests, std::move(launcher), report);
+  } catch (const std::exception& failure) {
+    report.fail(failure.what());
   }
-  run_session(spec, line.loopback ? Role::kBoth : Role::kClient, control, &report);
+  report.save("");
 }
 
 void run(const CommandLine& line) {
-  if (line.help) {
-    print_help();
-  } else if (line.host.empty() && !line.pair && !line.loopback) {
-    run_server(line);
-  } else {
-    run_test(line);
-  }
+  if (line.help) return print_help();
+  if (!line.host.empty() || line.pair || line.loopback) return run_client(line, nullptr);
+
+  std::unique_ptr<Launcher> launcher = Launcher::find();
+  if (launcher && launcher->size() == 1) launcher.reset();  // It has only placed a server.
+  if (!launcher) return run_server(line);
+  if (launcher->size() != 2) throw UsageError(text("a test takes two ranks, and the job has %u", launcher->size()));
+  const bool is_client = launcher->rank() == 0;
+  is_client ? run_client(line, std::move(launcher)) : run_second_rank(line, std::move(launcher));
 }
 
 }  // namespace

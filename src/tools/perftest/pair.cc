@@ -9,17 +9,17 @@
 #include <cstdlib>
 
 #include "cpus.h"
-#include "session.h"
+#include "series.h"
 
 namespace perftest {
 namespace {
 
 // Prints no error of its own: the client is told, and speaks for both.
-int serve(const TestSpec& spec, std::span<const unsigned> cpus, Descriptor socket) {
+int serve(std::span<const unsigned> cpus, Descriptor socket) {
   Control control(std::move(socket), "client");
   try {
     run_on(cpus);
-    run_session(spec, Role::kServer, control, nullptr);
+    Server().serve(control);
     return EXIT_SUCCESS;
   } catch (const std::exception& failure) {
     control.confess(failure.what());
@@ -52,7 +52,7 @@ class ServerProcess {
 
 }  // namespace
 
-void run_pair(const TestSpec& spec, std::span<const unsigned> cpus, Report& report) {
+void run_pair(std::span<const Test> tests, std::span<const unsigned> cpus, Report& report) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("cannot make a socket pair");
   Control control(Descriptor(ends.front()), "server");
@@ -65,14 +65,14 @@ void run_pair(const TestSpec& spec, std::span<const unsigned> cpus, Report& repo
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     control = Control();
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the session has joined its threads
-    std::exit(serve(spec, cpus.first((cpus.size() + 1) / 2), std::move(server_end)));
+    std::exit(serve(server_half(cpus), std::move(server_end)));
   }
 
   ServerProcess server(pid);
   server_end = Descriptor();
-  run_on(cpus.subspan(cpus.size() / 2));
+  run_on(client_half(cpus));
   try {
-    run_session(spec, Role::kClient, control, &report);
+    run_as_client(tests, control, report);
   } catch (const PeerGone&) {
     server.join();  // Its status says more than a closed socket does.
     throw;

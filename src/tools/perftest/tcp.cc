@@ -1,12 +1,15 @@
 // Listens, accepts and dials.
 #include "tcp.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <climits>
 #include <memory>
 
 namespace perftest {
@@ -110,12 +113,43 @@ Descriptor accept_from(const Descriptor& listener) {
 
 std::string peer_name(const Descriptor& socket) { return name_of(address_of(socket, getpeername)); }
 
-Descriptor dial(const std::string& host, std::uint16_t port, Duration patience) {
-  const auto addresses = resolve(host, port);
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::vector<std::string> own_addresses() {
+  ifaddrs* found = nullptr;
+  if (getifaddrs(&found) != 0) throw_errno("cannot list this host's addresses");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(found, freeifaddrs);
+  std::vector<std::string> addresses;
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const ifaddrs* each = found; each != nullptr; each = each->ifa_next) {
+      const bool is_fit = each->ifa_addr != nullptr && each->ifa_addr->sa_family == family &&
+                          (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
+      std::array<char, NI_MAXHOST> host{};
+      if (!is_fit ||
+          getnameinfo(each->ifa_addr, sizeof(Address), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) != 0)
+        continue;
+      // A link-local one names its interface, which means nothing elsewhere.
+      if (std::string_view(host.data()).find('%') == std::string_view::npos) addresses.emplace_back(host.data());
+    }
+  }
+  return addresses;
+}
+
+Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Duration patience) {
+  std::vector<decltype(resolve("", 0))> lists;
+  std::vector<const addrinfo*> addresses;
+  for (const std::string& name : names) {
+    for (const addrinfo* each = lists.emplace_back(resolve(name, port)).get(); each != nullptr; each = each->ai_next)
+      addresses.push_back(each);
+  }
   const Time deadline = Clock::now() + patience;
   int error = 0;
   do {
-    for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+    for (const addrinfo* address : addresses) {
       Descriptor socket(::socket(address->ai_family, SOCK_STREAM | kSocketFlags, 0));
       error = try_connect(socket, *address, Clock::now() + std::min(kAttemptTime, patience));
       if (error != 0) continue;
@@ -126,7 +160,7 @@ Descriptor dial(const std::string& host, std::uint16_t port, Duration patience) 
   } while (Clock::now() < deadline);
   throw Failure(
       text("found no server at %s port %u in %g seconds: %s. Start weft_perftest there with no host argument.",
-           printable(host).c_str(), port, seconds(patience), error_text(error).c_str()));
+           printable(names.front()).c_str(), port, seconds(patience), error_text(error).c_str()));
 }
 
 }  // namespace perftest

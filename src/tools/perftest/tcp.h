@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "clock.h"
 #include "descriptor.h"
@@ -17,7 +18,11 @@ namespace perftest {
 [[nodiscard]] Descriptor accept_from(const Descriptor& listener);
 [[nodiscard]] std::string peer_name(const Descriptor& socket);
 
-// Tries each of the host's addresses again and again, as the server may still be starting.
-[[nodiscard]] Descriptor dial(const std::string& host, std::uint16_t port, Duration patience);
+[[nodiscard]] std::string host_name();
+// Those by which another host might reach this one, IPv4 first.
+[[nodiscard]] std::vector<std::string> own_addresses();
+
+// Tries each address of a host, under each of its names, again and again, as the server may still be starting.
+[[nodiscard]] Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Duration patience);
 
 }  // namespace perftest

@@ -143,7 +143,10 @@ Result<SettingValue> ListSetting::parse(std::string_view text) const {
 
 std::string ListSetting::syntax() const { return "all, a list such as a,b, or ^a,b for all but those"; }
 
-Result<SettingValue> PathSetting::parse(std::string_view text) const { return std::string(text); }
+Result<SettingValue> PathSetting::parse(std::string_view text) const {
+  if (text.starts_with("~/")) return fail(Status::kInvalid, "only a shell expands ~, so write the path out");
+  return std::string(text);
+}
 
 std::string PathSetting::syntax() const { return "a path"; }
 

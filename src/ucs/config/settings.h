@@ -1,11 +1,11 @@
-// The values of a set of settings, read once from the caller's list and the environment.
+// The values of a set of settings, read once from their sources.
 #pragma once
 
 #include <span>
 #include <string>
 #include <vector>
 
-#include "ucs/config/setting.h"
+#include "ucs/config/sources.h"
 
 namespace weft::ucs {
 
@@ -14,16 +14,17 @@ class Settings {
   static constexpr size_t kMaxValueLength = 4096;
 
   struct Entry {
+    // "WEFT_TLS=tcp", as it was given, and with its place if that is in a file.
+    [[nodiscard]] std::string describe() const;
+
     const Setting* setting;
     std::string syntax;
-    std::string text;    // the value as it was typed, less spaces and quotes
-    const char* source;  // the name under which it was given: the setting's own, or its fallback
+    Assignment given;  // under the setting's own name, or its fallback
     SettingValue value;
   };
 
-  // Both lists hold "NAME=value" and end with a null; either may be null. `overrides` wins.
-  static Result<Settings> read(std::span<const Setting* const> declared, const char* const* overrides,
-                               const char* const* environment);
+  // The first source that has a setting wins.
+  static Result<Settings> read(std::span<const Setting* const> declared, std::span<const Source> sources);
 
   // The setting must be one of those declared.
   template <class TypedSetting>
@@ -34,10 +35,12 @@ class Settings {
   [[nodiscard]] const Entry& entry(const Setting& setting) const;
   [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
 
-  // One for each WEFT_ variable that is no setting. They are left to the caller, as the log's level is a setting too.
+  // For the first names that are no setting. They are left to the caller, as the log's level is a setting too.
   [[nodiscard]] std::span<const std::string> warnings() const { return warnings_; }
 
  private:
+  Status check_names(std::span<const Setting* const> declared, const Source& source);
+
   std::vector<Entry> entries_;
   std::vector<std::string> warnings_;
 };

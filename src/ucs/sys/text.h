@@ -14,6 +14,7 @@ namespace weft::ucs {
 
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 template <class Range>

@@ -62,6 +62,6 @@ constexpr auto kAliases = std::to_array<Alias>({
 
 }  // namespace
 
-Catalog catalog() { return {kTransportList, kAliases, ucp::kSettings}; }
+Catalog catalog() { return {kTransportList, kAliases, ucp::kSettings, SYSTEM_SETTINGS_FILE}; }
 
 }  // namespace weft::uct

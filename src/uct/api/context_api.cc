@@ -61,7 +61,9 @@ weft_status_t weft_context_query_setting(weft_context_t* context, size_t index, 
                                .syntax = entry.syntax.c_str(),
                                .help = entry.setting->help,
                                .default_value = entry.setting->default_value,
-                               .value = entry.text.c_str()}));
+                               .value = entry.given.value.c_str(),
+                               .given_as = entry.given.name.c_str(),
+                               .origin = entry.given.origin.c_str()}));
   return WEFT_OK;
 }
 

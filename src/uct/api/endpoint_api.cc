@@ -1,5 +1,6 @@
 // The C entry points for endpoints, remote keys and kept messages.
 #include "ucp/wire.h"
+#include "uct/api/awaited.h"
 #include "uct/api/entry.h"
 
 using namespace weft::uct;  // NOLINT(google-build-using-namespace)
@@ -78,9 +79,12 @@ weft_status_t weft_pending_add(weft_endpoint_t* endpoint, weft_pending_t* reques
 
 weft_status_t weft_endpoint_flush(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion) {
   WEFT_REQUIRE(endpoint);
-  WEFT_CHECK(check_flags(flags, 0));
-  WEFT_CHECK(check_completion(completion));
-  return locked(endpoint, [&](Endpoint& self) { return self.flush(completion); });
+  Worker& worker = impl(endpoint).worker();
+  WEFT_CHECK(check_flush(worker, flags, completion));
+  const auto start = [&](weft_completion_t* done) {
+    return locked(endpoint, [&](Endpoint& self) { return self.flush(done); });
+  };
+  return flags == 0 ? start(completion) : Awaited().run(worker, start);
 }
 
 weft_status_t weft_endpoint_fence(weft_endpoint_t* endpoint, unsigned flags) {

@@ -1,5 +1,6 @@
 // The C entry points for workers and their interfaces.
 #include "ucp/tags.h"
+#include "uct/api/awaited.h"
 #include "uct/api/entry.h"
 
 using namespace weft::uct;  // NOLINT(google-build-using-namespace)
@@ -116,9 +117,10 @@ weft_status_t weft_worker_set_handler(weft_worker_t* worker, unsigned id, weft_h
 
 weft_status_t weft_worker_flush(weft_worker_t* worker, unsigned flags, weft_completion_t* completion) {
   WEFT_REQUIRE(worker);
-  WEFT_CHECK(check_flags(flags, 0));
-  WEFT_CHECK(check_completion(completion));
-  return locked(impl(worker), [&] { return impl(worker).flush(completion); });
+  Worker& self = impl(worker);
+  WEFT_CHECK(check_flush(self, flags, completion));
+  const auto start = [&](weft_completion_t* done) { return locked(self, [&] { return self.flush(done); }); };
+  return flags == 0 ? start(completion) : Awaited().run(self, start);
 }
 
 weft_status_t weft_worker_fence(weft_worker_t* worker, unsigned flags) {

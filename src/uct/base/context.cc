@@ -1,6 +1,7 @@
 // Opens a context: reads the settings, and asks each transport what it finds.
 #include "uct/base/context.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,9 +11,9 @@
 
 namespace weft::uct {
 
-Context::Context(ucs::Settings settings)
+Context::Context(ucs::Settings settings, ucs::Log log)
     : settings_(std::move(settings)),
-      log_(ucs::LogLevel(settings_.get(kLogLevel))),
+      log_(std::move(log)),
       can_bias_locks_(ucs::enable_heavy_fence(ucs::FenceScope::kProcess)),
       gpus_(settings_, log_),
       cache_({settings_.get(kCacheEntries), settings_.get(kCacheSize),
@@ -28,8 +29,13 @@ Result<std::unique_ptr<Context>> Context::create(const Catalog& catalog, const c
   for (const Transport& transport : catalog.transports) {
     declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
   }
-  ucs::Settings settings = WEFT_TRY(ucs::Settings::read(declared, overrides, environ));
-  std::unique_ptr<Context> context(new Context(std::move(settings)));
+  // Whoever starts a setuid program must not choose the files that it reads and writes.
+  const char* const* environment = getauxval(AT_SECURE) == 0 ? environ : nullptr;
+  const auto sources = WEFT_TRY(ucs::gather_sources(overrides, environment, catalog.system_settings_file));
+  ucs::Settings settings = WEFT_TRY(ucs::Settings::read(declared, sources));
+  Result<ucs::Log> log = ucs::Log::open(ucs::LogLevel(settings.get(kLogLevel)), settings.get(kLogFile));
+  if (!log.ok()) return fail(log.status(), "%s: %s", settings.entry(kLogFile).describe().c_str(), last_error());
+  std::unique_ptr<Context> context(new Context(std::move(settings), std::move(*log)));
   for (const std::string& warning : context->settings_.warnings()) context->log_.warn("%s", warning.c_str());
   if (!context->can_bias_locks_) context->log_.info("membarrier is not available, so every call takes a mutex");
 

@@ -41,7 +41,7 @@ class Context : public weft_context {
   std::atomic<size_t>& worker_count() { return worker_count_; }
 
  private:
-  explicit Context(ucs::Settings settings);
+  Context(ucs::Settings settings, ucs::Log log);
 
   void open_driver(const Transport& transport);
   void on_thread_start();

@@ -39,10 +39,6 @@ Result<std::string_view> expand(std::string_view name, const Catalog& catalog, b
               std::string(ucs::nearest(name, known)).c_str());
 }
 
-std::string assignment_of(const ucs::Settings::Entry& entry) {
-  return entry.source + ("=" + ucs::printable(entry.text));
-}
-
 }  // namespace
 
 bool is_device(std::string_view name, std::string_view device) {
@@ -54,13 +50,13 @@ Result<Selection> Selection::read(const ucs::Settings& settings, const Catalog& 
   const ucs::Settings::Entry& entry = settings.entry(kTransports);
   const ucs::NameList& typed = settings.get(kTransports);
   Selection selection;
-  selection.devices_ = {settings.get(kNetDevices), assignment_of(settings.entry(kNetDevices))};
-  selection.transports_ = {{typed.denies, {}}, assignment_of(entry)};
+  selection.devices_ = {settings.get(kNetDevices), settings.entry(kNetDevices).describe()};
+  selection.transports_ = {{typed.denies, {}}, entry.describe()};
 
   std::vector<std::string>& names = selection.transports_.list.names;
   for (const std::string& name : typed.names) {
-    Result<std::string_view> expansion = expand(name, catalog, std::string_view(entry.source) != kTransports.name);
-    if (!expansion.ok()) return fail(expansion.status(), "%s: %s", assignment_of(entry).c_str(), last_error());
+    Result<std::string_view> expansion = expand(name, catalog, entry.given.name != kTransports.name);
+    if (!expansion.ok()) return fail(expansion.status(), "%s: %s", entry.describe().c_str(), last_error());
     for (const std::string_view transport : ucs::split(*expansion, ',')) add_once(names, transport);
   }
   for (const Transport& path : catalog.transports) {
@@ -133,7 +129,9 @@ Status Selection::review(std::span<const DeviceInfo> found, const ucs::Log& log)
   if (!missing.empty()) complaints.push_back(devices_.assignment + " asks for " + ucs::join(missing, ", "));
 
   const std::string text = ucs::join(complaints, ", and ");
-  if (nothing_left) return fail(Status::kNoDevice, "no usable transport is left: %s. See weft_info -d", text.c_str());
+  if (nothing_left)
+    return fail(Status::kNoDevice, "no usable transport is left: %s. WEFT_TLS=all weft_info -d lists what there is",
+                text.c_str());
   if (!text.empty()) log.warn("going on without what this machine lacks: %s", text.c_str());
   return Status::kOk;
 }

@@ -20,12 +20,16 @@ inline constexpr ucs::ListSetting kNetDevices{
      "UCX_NET_DEVICES is read.",
      "UCX_NET_DEVICES"}};
 
-inline constexpr ucs::ChoiceSetting kLogLevel{{"WEFT_LOG_LEVEL", "warn", "How much is written to standard error."},
+inline constexpr ucs::ChoiceSetting kLogLevel{{"WEFT_LOG_LEVEL", "warn", "How much is written to the log."},
                                               ucs::kLogLevelNames};
 
+inline constexpr ucs::PathSetting kLogFile{
+    {"WEFT_LOG_FILE", "stderr",
+     "The file that the log is added to, or stderr. In its name, %h stands for the host, %p for the process id, and %r "
+     "for the rank that an MPI launcher or Slurm has given the process."}};
+
 inline constexpr ucs::FlagSetting kReport{
-    {"WEFT_REPORT", "no",
-     "When a worker is destroyed, write to standard error what each of its interfaces has carried."}};
+    {"WEFT_REPORT", "no", "When a worker is destroyed, log what each of its interfaces has carried."}};
 
 inline constexpr ucs::FlagSetting kEmulate{
     {"WEFT_EMULATE", "no",
@@ -98,8 +102,8 @@ inline constexpr ucs::ChoiceSetting kCacheMonitor{
     kCacheMonitorNames};
 
 inline constexpr auto kCommonSettings = std::to_array<const ucs::Setting*>(
-    {&kTransports, &kNetDevices, &kLogLevel, &kReport, &kEmulate, &kMaxOutstanding, &kMessageWindow, &kKeepLimit,
-     &kAwakeEndpoints, &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime, &kStallWarning, &kCacheEntries,
-     &kCacheSize, &kCacheMonitor});
+    {&kTransports, &kNetDevices, &kLogLevel, &kLogFile, &ucs::kConfigFile, &kReport, &kEmulate, &kMaxOutstanding,
+     &kMessageWindow, &kKeepLimit, &kAwakeEndpoints, &kConnectTimeout, &kKeepaliveTimeout, &kCloseTimeout, &kSpinTime,
+     &kStallWarning, &kCacheEntries, &kCacheSize, &kCacheMonitor});
 
 }  // namespace weft::uct

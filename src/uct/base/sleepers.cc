@@ -49,6 +49,12 @@ Status Sleepers::open() {
   return descriptors_.add(wakeup_.fd(), EPOLLIN, nullptr);
 }
 
+Status Sleepers::check_may_wait() const {
+  if (!worker_.is_progressing_here()) return Status::kOk;
+  return fail(Status::kInvalid,
+              "a callback cannot wait on its own worker, as later callbacks run only after it returns");
+}
+
 Status Sleepers::wait(weft_condition_t done, void* arg, Duration timeout) {
   const uint32_t at_start = happenings_.load(std::memory_order_relaxed);
   uint32_t seen = 0;
@@ -59,10 +65,7 @@ Status Sleepers::wait(weft_condition_t done, void* arg, Duration timeout) {
     return done != nullptr ? done(arg) != 0 : seen != at_start;
   };
   if (is_over()) return Status::kOk;
-  if (worker_.is_progressing_here()) {
-    return fail(Status::kInvalid,
-                "a callback cannot wait on its own worker, as later callbacks run only after it returns");
-  }
+  WEFT_TRY(check_may_wait());
 
   Lead lead(*this);
   std::optional<Time> deadline;

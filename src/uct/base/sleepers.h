@@ -18,6 +18,7 @@ class Sleepers {
   Status open();
 
   // These two take the worker's lock themselves.
+  Status check_may_wait() const;
   Status wait(weft_condition_t done, void* arg, Duration timeout);
   Status arm();
 

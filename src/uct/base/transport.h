@@ -269,6 +269,7 @@ struct Catalog {
   std::span<const Transport> transports;
   std::span<const Alias> aliases;
   std::span<const ucs::Setting* const> layer_settings;
+  const char* system_settings_file = "";
 };
 
 }  // namespace weft::uct

@@ -95,7 +95,8 @@ Status explain_absence(const Context& context) {
   return fail(Status::kNoDevice,
               "libfabric %u.%u has no provider for %s=%s%s with thread-safe, reliable messages (FI_EP_RDM) and no "
               "demand that Weft does not know; it has %s",
-              FI_MAJOR(fi_version()), FI_MINOR(fi_version()), kProviders.name, ucs::printable(wanted.text).c_str(),
+              FI_MAJOR(fi_version()), FI_MINOR(fi_version()), kProviders.name,
+              ucs::printable(wanted.given.value).c_str(),
               filter.empty() ? "" : (" and FI_PROVIDER=" + ucs::printable(filter)).c_str(),
               found.empty() ? "none" : ucs::join(found, ", ").c_str());
 }

@@ -207,9 +207,11 @@ TEST_F(Api, AWorkerReportsWhatItCarriedIfAsked) {
         Receive(side, exactly(3), 7).expect(3, 7);
         side.barrier();
         side.destroy_worker();
-        EXPECT_EQ(logged_text(), "weft: worker " + in_hex(side.worker_id(0)) +
-                                     " over shm/memory: sent 3 messages (102416 bytes), received 1 messages (7 bytes), "
-                                     "puts 1 (3 bytes), gets 1 (4 bytes), atomics 1, emulated 0\n");
+        const std::string line = logged_text();
+        EXPECT_EQ(line.substr(line.find("]: ")),
+                  "]: report: worker " + in_hex(side.worker_id(0)) +
+                      " over shm/memory: sent 3 messages (102416 bytes), received 1 messages (7 bytes), "
+                      "puts 1 (3 bytes), gets 1 (4 bytes), atomics 1, emulated 0\n");
       },
       [](Side& side) {
         side.listen();

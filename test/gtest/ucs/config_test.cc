@@ -21,7 +21,7 @@ constexpr auto kDeclared = std::to_array<const Setting*>({&kCount, &kSize, &kTim
 Result<Settings> read(std::vector<const char*> overrides, std::vector<const char*> environment) {
   overrides.push_back(nullptr);
   environment.push_back(nullptr);
-  return Settings::read(kDeclared, overrides.data(), environment.data());
+  return Settings::read(kDeclared, WEFT_TRY(gather_sources(overrides.data(), environment.data(), "")));
 }
 
 Result<Settings> read(const Setting& setting, const std::string& text) {
@@ -104,7 +104,7 @@ TEST(Setting, ListIgnoresCaseSpacesQuotesAndStrayCommas) {
 TEST(Setting, PathKeepsItsCaseAndInnerCharacters) { EXPECT_EQ(parse(kPath, " '/My Dir/a=b' "), "/My Dir/a=b"); }
 
 TEST(Settings, WithNothingGivenEachHasItsDefault) {
-  const Settings settings = value_of(Settings::read(kDeclared, nullptr, nullptr));
+  const Settings settings = value_of(Settings::read(kDeclared, {}));
   EXPECT_EQ(settings.entries().size(), kDeclared.size());
   EXPECT_EQ(settings.get(kSize), 12U << 10);
   EXPECT_EQ(settings.get(kPath), "");
@@ -113,7 +113,7 @@ TEST(Settings, WithNothingGivenEachHasItsDefault) {
 TEST(Settings, CallerBeatsEnvironmentWhichBeatsFallbackAndEmptyMeansUnset) {
   const auto winner = [](const std::vector<const char*>& overrides, const std::vector<const char*>& environment) {
     const Settings settings = value_of(read(overrides, environment));
-    return settings.entry(kList).source + ("=" + settings.entry(kList).text);
+    return settings.entry(kList).describe();
   };
   EXPECT_EQ(winner({"WEFT_LIST=x", "WEFT_LIST=a"}, {"WEFT_LIST=b", "UCX_LIST=c"}), "WEFT_LIST=a");
   EXPECT_EQ(winner({"WEFT_LIST="}, {"WEFT_LIST=b", "UCX_LIST=c"}), "WEFT_LIST=b");
@@ -127,7 +127,7 @@ TEST(Settings, BadFallbackIsBlamedUnderItsOwnName) {
 
 TEST(Settings, UnknownNameWarnsInTheEnvironmentAndFailsFromTheCaller) {
   const std::string advice = "WEFT_SZIE is not a setting: did you mean WEFT_SIZE?";
-  const Settings settings = value_of(read({}, {"WEFT_SZIE=1", "UCX_OTHER=1", "HOME=/", "no equals sign", ""}));
+  const Settings settings = value_of(read({}, {"WEFT_SZIE=1", "UCX_OTHER=1", "SHELL=/", "no equals sign", ""}));
   EXPECT_EQ(join(settings.warnings(), "|"), advice);
   EXPECT_TRUE(fails_with(read({"WEFT_SZIE=1"}, {}).status(), Status::kInvalid, advice));
   EXPECT_TRUE(fails_with(read({"WEFT_SIZE"}, {}).status(), Status::kInvalid, "must have the form WEFT_NAME=value"));

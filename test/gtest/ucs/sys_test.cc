@@ -1,4 +1,5 @@
 // Statuses, the log, text, byte ranges and local sockets.
+#include <gmock/gmock.h>
 #include <poll.h>
 
 #include <array>
@@ -71,17 +72,20 @@ TEST(Status, ExhaustedHeapBecomesAStatus) {
 
 TEST(Log, PrintsItsLevelAndThoseAbove) {
   const CapturedErrors errors;
-  for (const Log& log : {Log(LogLevel::kError), Log(), Log(LogLevel::kDebug)}) {
+  for (const LogLevel level : {LogLevel::kError, LogLevel::kWarn, LogLevel::kDebug}) {
+    const Log log(level);
     log.error("%d", 1);
     log.warn("%d", 2);
     log.info("%d", 3);
     log.debug("%d", 4);
   }
+  Log(LogLevel::kError).report("%d", 5);
   std::string expected;
-  for (const char* line : {"error: 1", "error: 1", "warning: 2", "error: 1", "warning: 2", "info: 3", "debug: 4"}) {
-    expected += format("weft[%d]: %s\n", getpid(), line);
+  for (const char* line :
+       {"error: 1", "error: 1", "warning: 2", "error: 1", "warning: 2", "info: 3", "debug: 4", "report: 5"}) {
+    expected += format("[-0-9T:.]{26}Z [^ ]+ weft.%d.: %s\n", getpid(), line);
   }
-  EXPECT_EQ(errors.text(), expected);
+  EXPECT_THAT(errors.text(), testing::MatchesRegex(expected));
 }
 
 TEST(Log, AnyTextMakesOneLineThatFitsAPipesAtomicWrite) {

@@ -211,6 +211,8 @@ TEST_F(Api, UnknownHandlerIdsFlagsAndModesAreRefusedByName) {
     refused(weft_endpoint_flush(good.remote, 1, nullptr), {"flag"});
     refused(weft_endpoint_fence(good.remote, 1), {"flag"});
     refused(weft_worker_flush(side.worker(), 1, nullptr), {"flag"});
+    weft_completion_t unwanted{[](weft_completion_t*, weft_status_t) {}};
+    refused(weft_worker_flush(side.worker(), WEFT_WAIT, &unwanted), {"no completion"});
     refused(weft_worker_fence(side.worker(), 1), {"flag"});
     refused(weft_endpoint_close(good.remote, kUnknownFlag, nullptr), {"flag"});
 

@@ -1,4 +1,6 @@
 // Flush, fence and remote completion, for an endpoint and for a worker.
+#include <gmock/gmock.h>
+
 #include <array>
 
 #include "support/harness.h"
@@ -58,6 +60,59 @@ TEST_P(EveryPath, AFlushCompletesOnlyWhenPutsAndAtomicsAreInTheTargetsMemory) {
           }
         });
   }
+}
+
+weft_status_t flush_and_wait(Scope scope, Side& side, const Link& link) {
+  return scope == kEndpoint ? weft_endpoint_flush(link, WEFT_WAIT, nullptr)
+                            : weft_worker_flush(side.worker(), WEFT_WAIT, nullptr);
+}
+
+TEST_P(EveryPath, AFlushThatWaitsReturnsWhenItsGetsHaveTheirData) {
+  const Bytes contents = pattern(100 * kKiB, 1);
+  run(
+      [&](Side& initiator) {
+        const Remote remote = initiator.attach();
+        for (const Scope scope : kScopes) {
+          Bytes read(contents.size());
+          EXPECT_GE(initiator.retry([&] { return remote.try_get(kZcopy, read, 0, nullptr); }), WEFT_OK);
+          expect_ok(flush_and_wait(scope, initiator, remote));
+          expect_bytes(read, contents);
+        }
+      },
+      [&](Side& target) { target.expose(contents); });
+}
+
+TEST_F(Api, AFlushThatWaitsEndsWithTheReasonWhenItsPeerDies) {
+  for (const Scope scope : kScopes) {
+    run(
+        [&](Side& sender) {
+          const Link link = sender.connect();
+          link.send(kShort, pattern(8, 1));
+          sender.barrier();
+          expect_status(flush_and_wait(scope, sender, link), WEFT_ERR_PEER_LOST);
+          EXPECT_THAT(weft_last_error(), testing::HasSubstr("has ended"));
+          expect_status(sender.next_failure().status, WEFT_ERR_PEER_LOST);
+        },
+        [](Side& target) {
+          target.listen();
+          target.barrier(kAway);
+          nap(20ms);
+          target.die();
+        });
+  }
+}
+
+TEST_F(Api, AFlushCannotWaitInACallback) {
+  run([](Side& sender) { sender.connect().send(kShort, pattern(8, 1)); },
+      [](Side& target) {
+        bool has_tried = false;
+        target.handle(kId, [&](const weft_message_t& message) {
+          expect_status(weft_endpoint_flush(message.reply, WEFT_WAIT, nullptr), WEFT_ERR_INVALID);
+          expect_status(weft_worker_flush(target.worker(), WEFT_WAIT, nullptr), WEFT_ERR_INVALID);
+          has_tried = true;
+        });
+        target.until([&] { return has_tried; });
+      });
 }
 
 TEST_P(EveryPath, AFlushCompletesOnlyWhenTheHandlersHaveReturned) {

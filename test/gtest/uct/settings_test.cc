@@ -45,13 +45,7 @@ std::string value_of(const std::string& name, const List& settings = {}) {
   fail("there is no setting " + name);
 }
 
-std::size_t logged_lines() {
-  // A message's further lines are indented.
-  const std::string log = "\n" + logged_text();
-  std::size_t lines = 0;
-  for (std::size_t at = 0; (at = log.find("\nweft", at)) != std::string::npos; ++at) ++lines;
-  return lines;
-}
+std::size_t logged_lines() { return std::ranges::count(logged_text(), '\n'); }
 
 void expect_refused(const List& settings, weft_status_t status, Words words, Where where = {}) {
   weft_context_t* context = nullptr;

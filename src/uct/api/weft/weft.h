@@ -7,7 +7,7 @@
  *             why. Weft never aborts, exits, installs a signal handler or prints to standard output.
  * Structs.    Parameter and attribute structs start with their size, so that they can grow: zero the struct, then set
  *             `size` to its sizeof. A zero field means the default, and so does a null `params`.
- * Callbacks.  They run only inside weft_worker_progress, weft_worker_wait and weft_worker_destroy, one at a time for
+ * Callbacks.  They run only inside weft_worker_progress, weft_worker_destroy and the calls that wait, one at a time for
  *             each worker, with no lock held. They may call anything, and must not throw or jump out. Pack and unpack
  *             callbacks differ: they only copy, and must not call Weft.
  * Threads.    Any thread may use a context and its memory handles at any time. A worker's thread mode governs the
@@ -88,7 +88,8 @@ WEFT_API const char* weft_build_info(void);
 
 typedef struct weft_context_params {
   size_t size;
-  /* A null-terminated list of "WEFT_NAME=value", which wins over the environment. An unknown name is an error. */
+  /* A null-terminated list of "WEFT_NAME=value", which wins over the environment, as that does over weft.conf.
+   * An unknown name is an error. */
   const char* const* settings;
 } weft_context_params_t;
 
@@ -107,6 +108,8 @@ typedef struct weft_setting_attr {
   const char* help;          /* One paragraph. */
   const char* default_value; /* As a user would type it. */
   const char* value;         /* The value in force, in the same form. */
+  const char* given_as;      /* The variable that holds it: `name`, or the one of UCX's that stands in for it. */
+  const char* origin;        /* "default", "the program", "the environment", or a file and its line. */
 } weft_setting_attr_t;
 
 /* Describes the setting at `index`, from 0 until WEFT_ERR_NOT_FOUND. The strings last as long as the context. */
@@ -151,8 +154,8 @@ WEFT_API weft_status_t weft_worker_create(weft_context_t* context, const weft_wo
 
 /* Closes the worker's endpoints by force, runs the callbacks that are still owed, and frees its remote keys and kept
  * messages. Sends that reported done are still delivered: over a network, it waits up to WEFT_CLOSE_TIMEOUT for that.
- * Null is ignored. From one of the worker's own callbacks it
- * is refused with WEFT_ERR_INVALID, and the worker goes on. */
+ * Null is ignored. From one of the worker's own callbacks it is refused with WEFT_ERR_INVALID, and the worker goes on.
+ */
 WEFT_API weft_status_t weft_worker_destroy(weft_worker_t* worker);
 
 typedef struct weft_worker_attr {
@@ -367,7 +370,9 @@ enum weft_operation_flags {
   /* For any call with local buffers: they are host memory, so spare the look-up. A debug build checks. */
   WEFT_HOST_BUFFER = 1 << 3,
   /* For the short layout and an atomic's result, which otherwise count as host memory: look the buffer up. */
-  WEFT_ANY_BUFFER = 1 << 4
+  WEFT_ANY_BUFFER = 1 << 4,
+  /* For a flush, which then takes no completion: wait for it as weft_worker_wait would, and return its result. */
+  WEFT_WAIT = 1 << 5
 };
 
 typedef struct weft_iov {
@@ -595,8 +600,8 @@ WEFT_API weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_a
  *
  * Both cover the operations that were accepted, on any thread, before the call. They do not cover later ones, so they
  * finish though other threads keep posting; nor pending requests, which are not operations yet. Neither ever returns
- * WEFT_NO_RESOURCE, and neither takes a flag yet. The worker's forms cover each of its endpoints, reply endpoints too.
- */
+ * WEFT_NO_RESOURCE. A flush takes the flag WEFT_WAIT, and a fence none yet. The worker's forms cover each of its
+ * endpoints, reply endpoints too. */
 
 /* Completes when the target has it all: puts and atomics are in its memory, and its handlers have returned from the
  * messages. By then, every covered operation has completed. Messages and emulated operations need the target to call

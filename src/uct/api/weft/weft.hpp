@@ -277,6 +277,8 @@ class Worker {
   [[nodiscard]] weft_status_t flush(weft_completion_t* completion) const noexcept {
     return weft_worker_flush(get(), 0, completion);
   }
+  // Waits for it, and throws if it fails.
+  void flush() const { check(weft_worker_flush(get(), WEFT_WAIT, nullptr)); }
   [[nodiscard]] weft_status_t fence() const noexcept { return weft_worker_fence(get(), 0); }
 
   [[nodiscard]] weft_status_t tag_receive(const weft_tag_filter_t& filter, const weft_iov_t* iov, std::size_t iov_count,
@@ -362,6 +364,8 @@ class Endpoint : public detail::Handle<weft_endpoint_t, detail::close_endpoint> 
   [[nodiscard]] weft_status_t flush(weft_completion_t* completion) const noexcept {
     return weft_endpoint_flush(get(), 0, completion);
   }
+  // Waits for it, and throws if it fails.
+  void flush() const { check(weft_endpoint_flush(get(), WEFT_WAIT, nullptr)); }
   [[nodiscard]] weft_status_t fence() const noexcept { return weft_endpoint_fence(get(), 0); }
 
   [[nodiscard]] weft_status_t am_short(unsigned id, const void* data, std::size_t length,

@@ -1,0 +1,30 @@
+// The tests of a run: the command line's one, or those that its batch files make of it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "flag.h"
+#include "test_spec.h"
+#include "text/typed_file.h"
+
+namespace perftest {
+
+struct Test {
+  // "put/small". Empty without a batch file.
+  [[nodiscard]] std::string name() const;
+
+  std::vector<std::string> names;  // One from each batch file.
+  std::vector<TypedFlag> flags;
+  TestSpec spec;
+};
+
+// Each line of a file is a name and flags, which add to those before. Several files give every combination of their
+// lines. All are checked here, so that no mistake shows only after an hour.
+[[nodiscard]] std::vector<Test> plan_tests(const std::vector<TypedFlag>& flags,
+                                           std::span<const weft::text::TypedFile> files);
+
+[[nodiscard]] std::vector<weft::text::TypedFile> read_batch_files(std::span<const std::string> paths);
+
+}  // namespace perftest

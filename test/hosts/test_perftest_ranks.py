@@ -1,0 +1,73 @@
+"""weft_perftest as the two ranks of a job, under each launcher, with no MPI in it."""
+
+import json
+
+import pytest
+from btl_fixtures import programs, sanitizer_variables  # noqa: F401
+from commands import run
+from provider_fixtures import mpis, provided  # noqa: F401
+from rig import rig
+
+
+@pytest.fixture
+def launch(provided, prefix):
+    def attempt(ranks, flags, **others):
+        return provided.using(**others).attempt(ranks, prefix / "bin/weft_perftest", *flags.split())
+
+    return attempt
+
+
+def results_in(folder):
+    return [(test["test"], test["transport"], test["threads"], test["results"][0]["iterations"])
+            for test in json.loads((folder / "r.json").read_text())["tests"]]
+
+
+@mpis()
+def test_two_ranks_on_one_host_run_a_batch_and_one_of_them_reports(launch, tmp_path):
+    (tmp_path / "batch").write_text("a -t am_lat\nb -t get\n")
+    job = launch(2, "-b batch -n 20 -w 0 --verify --json r.json")
+    assert (job.status, job.output.count("iterations")) == (0, 2)
+    assert results_in(tmp_path) == [("am_lat", "shm", 1, 20), ("get", "shm", 1, 20)]
+
+
+@mpis()
+def test_two_ranks_find_each_other_across_hosts(launch, provided, tmp_path):
+    job = launch(2, "-t put_bw -n 20 -w 0 --json r.json", enclosure=rig("--networks 2"),
+                 options=provided.mpi.on_hosts("host1:1,host2:1"), parameters={"oob_tcp_if_include": None})
+    assert job.status == 0
+    assert results_in(tmp_path) == [("put_bw", "tcp", 1, 20)]
+
+
+@mpis("ompi4")
+def test_the_port_that_is_named_carries_the_control_connection(launch, provided):
+    rules = "table inet t { chain c { type filter hook input priority 0; tcp dport 4000 counter; }; }"
+    script = f'nft "{rules}" && "$@" && nft list ruleset'
+    job = launch(2, "-t get -n 5 -p 4000", enclosure=[*provided.enclosure, "sh", "-c", script, "sh"])
+    assert job.status == 0 and "counter packets 0" not in job.output and "counter packets" in job.output
+
+
+@mpis("ompi4")
+@pytest.mark.parametrize("threads", [2, pytest.param(32, marks=pytest.mark.long)])
+def test_a_command_line_for_ugni_runs_over_ofi(launch, tmp_path, threads):
+    assert launch(2, f"-t put_bw -x ugni_rdma -T {threads} -n 5 -w 0 --json r.json", variables={"FI_PROVIDER": "tcp"}).status == 0
+    assert results_in(tmp_path) == [("put_bw", "ofi", threads, 5 * threads)]
+
+
+@mpis("mpich5", "ompi4")
+@pytest.mark.parametrize("ranks, flags, cause", [(3, "-t get", "a test takes two ranks, and the job has 3"), (2, "", "name a test with -t"),
+                                                 (2, "-t am_bw -D short -s 1M", "short")])
+def test_a_job_that_cannot_run_ends_with_the_reason(launch, ranks, flags, cause):
+    job = launch(ranks, flags)
+    assert job.status != 0 and cause in job.output
+
+
+@mpis("mpich5", "ompi4")
+def test_each_rank_can_have_a_log_of_its_own(launch, tmp_path):
+    assert launch(2, "-t am_lat -n 20", variables={"WEFT_LOG_FILE": "rank-%r.log"}).status == 0
+    assert {log.name: log.read_text().count("report: worker") for log in tmp_path.glob("*.log")} == {"rank-0.log": 1, "rank-1.log": 1}
+
+
+@pytest.mark.parametrize("variables, cause", [({"PMI_FD": "99", "PMI_RANK": "0", "PMI_SIZE": "2"}, "cannot reach the launcher"),
+                                              ({"PMI_FD": "x"}, "cannot take the launcher's PMI_FD")])
+def test_a_launcher_that_is_not_there_is_named(prefix, variables, cause):
+    assert cause in run(prefix / "bin/weft_perftest", "-t", "get", env=variables, status=1).stderr
