@@ -41,30 +41,12 @@ static void check(weft_status_t status) {
     check(status);                                              \
   } while (0)
 
-/* A completion is the first member of the caller's own request, so its callback can find the rest. */
-struct Request {
-  weft_completion_t completion;
-  int done;
-};
-
-static void on_complete(weft_completion_t* completion, weft_status_t status) {
-  check(status);
-  ((struct Request*)completion)->done = 1;
-}
-
 static void on_finished(void* finished, const weft_message_t* message) {
   (void)message;
   *(int*)finished = 1;
 }
 
 static int is_set(void* flag) { return *(int*)flag; }
-
-/* Waits until every operation so far has taken effect. */
-static void flush(weft_worker_t* worker) {
-  struct Request request = {{on_complete}, 0};
-  const weft_status_t status = weft_worker_flush(worker, 0, &request.completion);
-  check(status == WEFT_IN_PROGRESS ? weft_worker_wait(worker, is_set, &request.done, PATIENCE_NS) : status);
-}
 
 static void host(weft_context_t* context, weft_worker_t* worker, int to_child) {
   weft_memory_t* memory = NULL;
@@ -107,7 +89,7 @@ static void visit(weft_worker_t* worker, int from_parent) {
   RETRY(worker, weft_get_short(endpoint, mine.question, sizeof mine.question, question_at, rkey, 0, NULL));
   RETRY(worker, weft_put_short(endpoint, mine.answer, sizeof mine.answer, answer_at, rkey, 0));
   RETRY(worker, weft_atomic_fetch(endpoint, &add_one, &mine.visits, visits_at, rkey, 0, NULL));
-  flush(worker);
+  check(weft_endpoint_flush(endpoint, WEFT_WAIT, NULL));
   printf("the child reads \"%s\" after %" PRIu64 " visits\n", mine.question, mine.visits);
   fflush(stdout);
 

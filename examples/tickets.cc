@@ -22,25 +22,17 @@ void sign(const weft::Context& context, const weft::Bytes& owner, const weft::By
   const weft::Endpoint endpoint(worker, owner);
   const weft::RemoteKey book(endpoint, key);
 
-  weft::Completion completion;
-  const auto start = [&](auto operation) { completion.track(worker.retry(operation)); };
-  const auto finish = [&] {
-    worker.wait([&] { return completion.done(); });
-    completion.check();
-  };
-
   const weft_atomic_t add_one{WEFT_ATOMIC_ADD, sizeof(std::uint64_t), 1, 0};
   std::uint64_t ticket = 0;
   Line title{};
-  start([&] { return book.atomic_fetch(add_one, &ticket, book_at + offsetof(Book, next_ticket), &completion); });
-  start([&] { return book.get_short(&title, sizeof title, book_at + offsetof(Book, title), &completion); });
-  finish();
+  worker.retry([&] { return book.atomic_fetch(add_one, &ticket, book_at + offsetof(Book, next_ticket), nullptr); });
+  worker.retry([&] { return book.get_short(&title, sizeof title, book_at + offsetof(Book, title), nullptr); });
+  endpoint.flush();
 
   const std::string line = title.data() + (" " + std::to_string(ticket));
   const std::uint64_t line_at = book_at + offsetof(Book, lines) + ticket * sizeof(Line);
-  start([&] { return book.put_short(line.data(), line.size(), line_at); });
-  start([&] { return endpoint.flush(&completion); });
-  finish();
+  worker.retry([&] { return book.put_short(line.data(), line.size(), line_at); });
+  endpoint.flush();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ from commands import compile_against, run
 OUTPUTS = {
     "hello.c": "hello over Weft\n",
     "one_sided.c": 'the child reads "who is there?" after 41 visits\nthe parent finds "your child" and 42 visits\n',
+    "hash_table.c": "a rank found 700 keys, 0 with a wrong value\n" * 4,
     "echo.cc": "WARP\nAND\nWEFT\n",
     "tickets.cc": "guest 0\nguest 1\nguest 2\n",
 }
@@ -20,8 +21,8 @@ def example(request, source, prefix, make_variable, tmp_path_factory):
     return name, compile_against(prefix, command, source / "examples" / name, tmp_path_factory.mktemp("example") / "a")
 
 
-@pytest.mark.parametrize("settings", [{}, {"WEFT_TLS": "shm"}, {"WEFT_EMULATE": "y", "WEFT_SHM_RING_SIZE": "128"}],
-                         ids=["default", "no_cma", "emulated"])
+@pytest.mark.parametrize("settings", [{}, {"WEFT_TLS": "shm"}, {"WEFT_EMULATE": "y", "WEFT_SHM_RING_SIZE": "128"},
+                                      {"WEFT_TLS": "tcp"}], ids=["default", "no_cma", "emulated", "tcp"])
 def test_example_prints_what_it_promises(example, settings):
     name, program = example
     result = run(program, env=settings)
