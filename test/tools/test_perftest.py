@@ -196,7 +196,7 @@ def test_the_help_and_the_manual_name_every_test_and_the_same_flags(perftest, so
     ("-t put_bw -m host,cuda,cuda", "at most one more"),
     ("-t put_bw -m cuda -D bcopy", "must be host"),
     ("-t put_bw -m cuda -x cma", "cuda_ipc"),
-    ("-t put_bw -b tests.txt", "one test at a time"),
+    ("-t put_bw -b tests.txt", "tests.txt: No such file"),
     ("-t put_bw -x self", "use it with -l"),
     ("-t put_bw -Z", "unknown flag -Z"),
     ("-t put_bw --fast", "unknown flag --fast"),
