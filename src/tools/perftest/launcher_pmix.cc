@@ -16,14 +16,19 @@ namespace {
 
 constexpr const char* kKey = "weft_perftest";
 
+void* load_library() {
+  void* library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);  // Its plug-ins need its symbols.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has been started yet
+  if (library == nullptr) throw Failure(text("the launcher speaks PMIx, but %s", dlerror()));
+  return library;
+}
+
 // Calls a function of the library, and throws if that fails.
 #define CALL(function, ...) check(#function, reinterpret_cast<decltype(&function)>(symbol(#function))(__VA_ARGS__))
 
 class Pmix final : public Launcher {
  public:
   Pmix() {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has been started yet
-    if (library_ == nullptr) throw Failure(text("the launcher speaks PMIx, but %s", dlerror()));
     CALL(PMIx_Init, &self_, nullptr, 0);
     rank_ = self_.rank;
     size_ = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32;
@@ -64,8 +69,8 @@ class Pmix final : public Launcher {
   }
 
   [[nodiscard]] void* symbol(const char* name) const {
-    void* found = library_ != nullptr ? dlsym(library_, name) : nullptr;
-    if (found == nullptr && library_ != nullptr) throw Failure(text("libpmix.so.2 lacks %s", name));
+    void* found = dlsym(library_, name);
+    if (found == nullptr) throw Failure(text("libpmix.so.2 lacks %s", name));
     return found;
   }
 
@@ -75,7 +80,7 @@ class Pmix final : public Launcher {
     throw Failure(text("cannot meet the other rank through the launcher: %s gives %s", function, describe(status)));
   }
 
-  void* const library_ = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);  // Its plug-ins need its symbols.
+  void* const library_ = load_library();
   const decltype(&PMIx_Finalize) finalize_ = reinterpret_cast<decltype(&PMIx_Finalize)>(symbol("PMIx_Finalize"));
   pmix_proc_t self_{};
 };
