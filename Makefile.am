@@ -7,6 +7,11 @@ INTERNAL_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
 AM_CFLAGS = -std=c99 -pedantic $(WEFT_FLAGS)
 AM_CXXFLAGS = $(WEFT_FLAGS)
 
+# For the bodies of tests that see only a public API. Their time goes in the library and the harness, so optimising or
+# instrumenting them would only slow the build. With the same flags in most builds, ccache compiles them once.
+TEST_BODY_CXXFLAGS := $(filter-out -O% -g%,$(CXXFLAGS)) -Og -g1
+TEST_BODY_FLAGS := $(filter-out $(ADDRESS_FLAGS),$(WEFT_FLAGS))
+
 bin_PROGRAMS =
 check_PROGRAMS =
 noinst_PROGRAMS =
@@ -26,8 +31,9 @@ dist-hook:
 .PHONY: test-programs
 test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
 
+# The suites that need nothing beyond the build. test/run has the rest.
 check-local: all test-programs
-	+$(srcdir)/test/run .
+	+$(srcdir)/test/run . unit conformance
 
 clean-local:
 	rm -rf stage stage-root test-results man
@@ -50,3 +56,5 @@ include test/gtest/ucs/build.mk
 include test/provider/build.mk
 include test/ofi/build.mk
 include test/cuda/build.mk
+include test/fuzz/build.mk
+include test/soak/build.mk

@@ -10,7 +10,8 @@ AM_SILENT_RULES([yes])
 AC_ARG_ENABLE([debug], [AS_HELP_STRING([--enable-debug], [optimise less, and check thread modes and invariants])],
               [WEFT_YES_OR_NO([--enable-debug], [$enableval])], [enable_debug=no])
 AC_ARG_ENABLE([sanitizer],
-              [AS_HELP_STRING([--enable-sanitizer=address|thread], [build with a sanitizer; address includes undefined])],
+              [AS_HELP_STRING([--enable-sanitizer=address|thread|fuzzer],
+                              [build with a sanitizer; address includes undefined, and fuzzer, for test/fuzz, both])],
               [], [enable_sanitizer=no])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])],
               [WEFT_YES_OR_NO([--enable-werror], [$enableval])], [enable_werror=no])
@@ -33,13 +34,16 @@ AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <span>
 
 WEFT_FLAGS="-pthread -Wall -Wextra -Wshadow -Wformat=2 -Wundef"
 AS_IF([test "$enable_werror" = yes], [WEFT_FLAGS="$WEFT_FLAGS -Werror"])
+ADDRESS_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
 AS_CASE([$enable_sanitizer],
   [no], [],
-  [address], [WEFT_FLAGS="$WEFT_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"],
+  [address], [WEFT_FLAGS="$WEFT_FLAGS $ADDRESS_FLAGS"],
+  [fuzzer], [WEFT_FLAGS="$WEFT_FLAGS $ADDRESS_FLAGS -fsanitize=fuzzer-no-link"],
   [thread], [WEFT_FLAGS="$WEFT_FLAGS -fsanitize=thread"],
-  [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not "$enable_sanitizer"])])
+  [AC_MSG_ERROR([--enable-sanitizer takes address, thread or fuzzer, not "$enable_sanitizer"])])
 dnl Libtool links with -nostdlib, so a plug-in for a program without sanitizers must name GCC's runtime itself.
 AS_IF([test "$enable_sanitizer" = address], [AC_CHECK_DECL([__clang__], [], [LIBS="$LIBS -lubsan"])])
+AC_SUBST([ADDRESS_FLAGS])
 AC_SUBST([WEFT_FLAGS])
 AC_SUBST([SANITIZER], [$enable_sanitizer])
 WEFT_TRY_CXXFLAG([LIBWEFT_FLAGS], [-fno-plt])

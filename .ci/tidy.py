@@ -43,7 +43,7 @@ def output_of(*command: str) -> str:
 def units_of_makefile() -> dict[str, Unit]:
     """What make would compile, read from a dry run."""
     units = {}
-    commands = output_of("make", "--dry-run", "V=1", "all", "test-programs")
+    commands = output_of("make", "--dry-run", "V=1", "all", "test-programs", "test/fuzz/fuzzer")
     # Automake writes a source as `test -f 'a.cc' || echo '../'`a.cc.
     commands = re.sub(r"`test -f '[^']*' \|\| echo '([^']*)'`", r"\1", commands)
     for flags, source in re.findall(r"(?:^| )clang(?:\+\+)? (.*) -c -o \S+ (\S+)$", commands, re.MULTILINE):

@@ -132,7 +132,6 @@ libweft_parts_la_SOURCES = \
   src/ucs/sys/signal_guard.h \
   src/ucs/sys/status.cc \
   src/ucs/sys/status.h \
-  src/ucs/sys/text.cc \
   src/ucs/sys/text.h \
   src/ucs/sys/topology.cc \
   src/ucs/sys/topology.h \

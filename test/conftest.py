@@ -1,12 +1,12 @@
 """What every Python test shares: the build under test, and the tree that it installed."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
 import pytest
-from mpis import PEERS, peer, peers
+from mpis import PEERS, peer
+from places import make_variables, peers
 
 
 def pytest_addoption(parser):
@@ -25,10 +25,6 @@ def pytest_configure(config):
     environment.setenv("XDG_CONFIG_HOME", "/nonexistent")
 
 
-def read_make_variables(build):
-    return dict(re.findall(r"^(\w+) = ?(.*)$", (build / "Makefile").read_text(), re.MULTILINE))
-
-
 def build_directory(config):
     directory = config.getoption("--build")
     if directory is None or not (directory / "config.status").exists():
@@ -37,7 +33,7 @@ def build_directory(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    is_sanitized = read_make_variables(build_directory(config))["SANITIZER"] != "no"
+    is_sanitized = make_variables(build_directory(config))["SANITIZER"] != "no"
     has_cuda = (build_directory(config) / "weft_cuda.la").exists()
 
     def is_left_out(item):
@@ -80,7 +76,7 @@ def prefix(build):
 @pytest.fixture(scope="session")
 def make_variable(build):
     """Gives a value that configure chose, such as make_variable("CC")."""
-    return read_make_variables(build).__getitem__
+    return make_variables(build).__getitem__
 
 
 @pytest.fixture(scope="session")

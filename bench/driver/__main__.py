@@ -73,7 +73,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--plots", metavar="DIR", type=Path, help="also draw the sweeps, as SVG files in this folder")
     add("--manual", metavar="FILE", type=Path, help="also renew the figures in this copy of docs/performance.md")
     add("--prefix", metavar="DIR", type=installed_weft, help="measure the Weft installed here; do not build it")
-    add("--peers", metavar="DIR", type=Path, default=cache / "weft" / "peers", help="default: %(default)s")
+    add("--peers", metavar="DIR", type=Path, default=os.environ.get("PEERS_DIR") or cache / "weft" / "peers",
+        help="default: %(default)s")
     add("--work", metavar="DIR", type=Path, default=SOURCE / "build-bench", help="for builds (default: %(default)s)")
     add("--cpus", metavar="A,B", type=cpu_pair, help="default: the first two cores")
     add("--card", metavar="PORT", type=rdma_port, help="only the rows of rc, on this port and not in the guest")
@@ -116,6 +117,7 @@ def print_commands(rows: list[Row | Sweep], launcher: Launcher) -> None:
 
 
 def compare(arguments: argparse.Namespace) -> int:
+    os.environ.setdefault("WEFT_CONFIG_FILE", "none")  # The report lists the settings in force, and would miss a file's.
     work = arguments.work.resolve()
     places = Places(work, (arguments.prefix or work / "stage").resolve(), arguments.peers.resolve())
     launcher = Launcher(places, arguments.cpus or choose_cpus(), arguments.card)

@@ -63,7 +63,7 @@ def build_stand_in(places: Places) -> None:
 def cache_sources() -> list[Path]:
     """The registration cache and the services that it uses. They are built with the library's own optimisation."""
     patterns = "memory/address_space memory/mapping* memory/registration_* sync/biased_lock sync/fence sync/futex"
-    patterns += " sys/descriptor sys/fork sys/log sys/service_thread sys/status sys/text"
+    patterns += " sys/descriptor sys/fork sys/log sys/service_thread sys/status ../text/text"
     return [path for pattern in patterns.split() for path in sorted((SOURCE / "src" / "ucs").glob(f"{pattern}.cc"))]
 
 

@@ -57,7 +57,7 @@ class WeftTags {
   }
 
   void receive(Request& request, Word tag, Data data) const {
-    const weft_tag_filter_t filter{tag, UINT64_MAX, nullptr, 0};
+    const weft_tag_filter_t filter{tag, UINT64_MAX, nullptr, 0, 0};
     const weft_iov_t piece{data.words, data.size, nullptr};
     request.is_active = true;
     weft::check(weft_tag_receive(worker_, &filter, &piece, 1, 0, &request));

@@ -118,12 +118,4 @@ TypedFile TypedFile::read(const std::string& path) {
   return parse(path, bytes);
 }
 
-std::string shell_word(std::string_view text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/@%";
-  if (text.find_first_not_of(kPlain) == std::string_view::npos) return std::string(text);
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? std::string(R"('"'"')") : std::string(1, c);
-  return word + "'";
-}
-
 }  // namespace weft::text

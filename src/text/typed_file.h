@@ -1,5 +1,4 @@
 // Files that people type, such as settings and batches: lines of words, quoted as in a shell.
-// The library and the tools each compile their own copy of this folder.
 #pragma once
 
 #include <cstddef>
@@ -25,8 +24,5 @@ struct TypedFile {
   std::vector<Line> lines;  // but for blank ones and comments
   std::string error;        // with the file, the line and the cause; empty if there is none
 };
-
-// The text as one word, for both a shell and TypedFile.
-std::string shell_word(std::string_view text);
 
 }  // namespace weft::text

@@ -12,10 +12,9 @@ struct Pattern {
   // It is the same for a filter of this pattern, and for every message that the filter matches. Tags that follow each
   // other get hashes that do, so a program that counts them up goes through a large table in order.
   [[nodiscard]] uint64_t hash(uint64_t tag, WorkerId sender) const {
-    constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
     constexpr uint64_t kRun = 1024;
     const uint64_t key = (tag & mask) / kRun + mask + (sender & sender_mask);
-    return ((key ^ key >> 32) * kGolden >> 32) + (tag & mask) % kRun;
+    return ((key ^ key >> 32) * ucs::kGoldenRatio >> 32) + (tag & mask) % kRun;
   }
 
   bool operator==(const Pattern&) const = default;

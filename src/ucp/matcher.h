@@ -76,6 +76,7 @@ class Matcher {
   [[nodiscard]] bool has_messages(uint32_t space) const { return spaces_[space].unexpected.size() != 0; }
   void claim(Message& message) {
     spaces_[message.info.envelope.space].unexpected.remove(message);
+    message.claimed_in = this;
     claimed_.push_back(message);
   }
   void destroy(Message& message);  // once it is claimed

@@ -69,6 +69,8 @@ Result<Message*> Tags::probe(const weft_tag_filter_t& wanted, bool claims) {
 }
 
 Status Tags::receive_claimed(Message& message, const Buffers& buffers, weft_receive_t* user) {
+  if (message.claimed_in != &commons_.matcher)
+    return fail(Status::kInvalid, "the message was claimed on another worker");
   if (user == nullptr) {
     hand_over(message, nullptr);
     return Status::kOk;

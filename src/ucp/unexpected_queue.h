@@ -16,6 +16,7 @@ namespace weft::ucp {
 // MPI's four: with any tag or a given one, from any source or a given one.
 inline constexpr size_t kIndexes = 4;
 
+class Matcher;
 struct Message;
 
 struct IndexEntry : ListNode<> {
@@ -37,6 +38,7 @@ struct Message : weft_claim, ListNode<> {  // in its queue, or among the claimed
   weft_tag_info_t info;
   State state;
   Channel* channel = nullptr;  // that it came by, unless it is whole
+  const Matcher* claimed_in = nullptr;
   MutableBytes bytes;
   uct::StoredMessage* stored = nullptr;  // holds the bytes if they are too many for `few`
   std::array<std::byte, kLongestShort> few;

@@ -63,7 +63,7 @@ def check(guest, *prefix, transports="rc", **options):
 def test_the_check_fails_a_transport_that_the_limit_stops(guest):
     findings = check(guest, "guest", "memlock", 16, status=1)
     assert findings["locked-memory limit"].verdict == "warning"
-    assert re.match("16 KiB.*To mend: ulimit -l", findings["locked-memory limit"].text)
+    assert re.match("16KiB.*To mend: ulimit -l", findings["locked-memory limit"].text)
     assert any(verdict == "FAILED" and re.search(limit_of(16), text) for verdict, text in findings.values())
 
 

@@ -1,20 +1,15 @@
 """What differs from one MPI to the next: its compiler, its launcher, and how its ranks tell what Weft carried."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from places import peers
 
 # A line of WEFT_REPORT, and the names that weft_counters_t gives its numbers.
 REPORT = (r"\S+ \S+ weft\[\d+\]: report: worker \w+ over (\w+)/\S*: sent (\d+) messages \((\d+) bytes\), received (\d+) messages \((\d+) bytes\), "
           r"puts (\d+) \((\d+) bytes\), gets (\d+) \((\d+) bytes\), atomics (\d+), emulated (\d+)")
 REPORTED = "am_sent am_sent_bytes am_received am_received_bytes puts put_bytes gets get_bytes atomics emulated".split()
-
-
-def peers():
-    """Where bench/install-peers has put conda-forge's MPIs."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("PEERS_DIR") or cache / "weft/peers")
 
 
 def read_reports(output, label):

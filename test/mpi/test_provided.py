@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mpis import OpenMpiBtl, peers
+from mpis import OpenMpiBtl
+from places import peers
 from provider_fixtures import BY_BTL_OFI, Program, every_program, mpis, provided  # noqa: F401
 from test_applications import hpcc, netpipe
 

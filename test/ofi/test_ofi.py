@@ -3,11 +3,12 @@
 import re
 import shutil
 import signal
+import sys
 
 import pytest
 from commands import compile_against, run
 from info_reports import devices_of, findings_of
-from mpis import peers
+from places import peers
 from rig import rig
 
 
@@ -112,6 +113,15 @@ def test_a_missing_libfabric_is_named(manners, prefix, tmp_path):
     (tmp_path / "lib/libfabric.so.1").touch()
     settings = {"WEFT_TLS": "ofi", "LD_LIBRARY_PATH": str(tmp_path / "lib")}
     assert re.search("ofi .*cannot be loaded: .*libfabric.so.1", run(manners, env=settings, status=1).stderr)
+
+
+@pytest.mark.once
+def test_a_module_is_found_though_the_program_has_left_the_directory_that_led_to_the_library(prefix):
+    program = '''import ctypes, os
+weft = ctypes.CDLL("lib/libweft.so.1")
+os.chdir("/")
+print(weft.weft_context_create(None, ctypes.byref(ctypes.c_void_p())))'''
+    assert run(sys.executable, "-c", program, cwd=prefix, env={"WEFT_TLS": "ofi"}).stdout == "0\n"
 
 
 def test_the_check_tries_it(prefix):

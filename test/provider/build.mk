@@ -20,6 +20,7 @@ test_gtest_provider_CPPFLAGS += $(CUDA_CPPFLAGS)
 test_gtest_provider_SOURCES += %D%/hmem_test.cc
 endif
 
-%D%/%.$(OBJEXT): CXXFLAGS += -O0 -g1
+%D%/%.$(OBJEXT): CXXFLAGS = $(TEST_BODY_CXXFLAGS) -O0
+%D%/%.$(OBJEXT): WEFT_FLAGS = $(TEST_BODY_FLAGS)
 endif
 endif

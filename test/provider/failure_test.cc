@@ -97,6 +97,7 @@ TEST_P(Failures, AnAddressThatWasNeverInsertedGivesErrorEntries) {
 TEST_P(Failures, AnErrorsTextFitsTheCallersBufferOrComesInTheProviders) {
   open();
   for (int count = 0; count < 2; ++count) MUST(fi_inject(a->ep, "x", 1, 7));
+  MUST(fi_inject(a->ep, "x", 1, 777));
   std::array<char, 6> small = {'x', 'x', 'x', 'x', 'x', 'x'};
   fi_cq_err_entry entry = {.err_data = small.data(), .err_data_size = 5};
   ASSERT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), 1);
@@ -105,6 +106,8 @@ TEST_P(Failures, AnErrorsTextFitsTheCallersBufferOrComesInTheProviders) {
   ASSERT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), 1);
   EXPECT_STREQ(fi_cq_strerror(a->cq.get(), entry.prov_errno, entry.err_data, nullptr, 0),
                "address 7 is not in the address vector");
+  ASSERT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), 1);  // with what the last call left in it
+  EXPECT_STREQ(static_cast<const char*>(entry.err_data), "address 777 is not in the address vector");
   EXPECT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), -FI_EAGAIN);
 }
 

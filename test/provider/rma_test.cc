@@ -106,6 +106,20 @@ TEST_P(Rma, TellsTheTargetOfAWriteWithDataOnceItHasLanded) {
   EXPECT_TRUE(stays_quiet(*b));
 }
 
+TEST_P(Rma, AnInjectedWriteWithDataNeedsNoProgressOfItsSender) {
+  open();
+  Bytes memory(8);
+  const Owned<fid_mr> region = b->expose(memory.data(), memory.size(), 1);
+  post([&] { return fi_writedata(a->ep, "x", 1, nullptr, 1, 0, 0, 1, nullptr); });
+  next_good(*b);
+  next_good(*a);
+
+  MUST(fi_inject_writedata(a->ep, "y", 1, 2, 0, 0, 1));
+  std::optional<Entry> entry;
+  for (const time_t start = time(nullptr); !entry && time(nullptr) < start + 30;) entry = b->poll();
+  EXPECT_EQ(entry.value_or(Entry{}).data, 2U);
+}
+
 TEST_P(Rma, ReportsEachBadAccessAndLosesNeitherMessagesNorLaterAccesses) {
   open({.counted = true});
   Bytes memory(kLong);

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from commands import run
-from mpis import peers
+from places import peers
 
 
 pytestmark = pytest.mark.once

@@ -48,7 +48,7 @@ def test_with_insists_on_a_part(configure):
     assert "install libopenmpi-dev" in configure("--with-ompi", *NOTHING_OPTIONAL, status=1).stderr
 
 
-@pytest.mark.parametrize("option, named", [("--enable-sanitizer=memory", 'address or thread, not "memory"'),
+@pytest.mark.parametrize("option, named", [("--enable-sanitizer=memory", 'address, thread or fuzzer, not "memory"'),
                                            ("--enable-debug=full", 'yes or no, not "full"'),
                                            ("--with-ompi=/opt/mpi", 'yes or no, not "/opt/mpi"')])
 def test_a_bad_value_is_named(configure, option, named):

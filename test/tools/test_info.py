@@ -73,7 +73,7 @@ def test_system_shows_this_process(prefix):
     fields = fields_of(run("prlimit", "--nofile=77", "--memlock=32768", "taskset", "-c", cpu,
                            prefix / "bin/weft_info", "-s").stdout)
     assert os.uname().release in fields["kernel"]
-    assert (fields["descriptor limit"], fields["locked-memory limit"]) == ("77", "32 KiB")
+    assert (fields["descriptor limit"], fields["locked-memory limit"]) == ("77", "32KiB")
     assert fields["CPUs allowed"] == str(cpu)
 
 

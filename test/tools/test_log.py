@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from datetime import datetime, timezone
 
 import pytest
@@ -40,6 +41,13 @@ def test_a_file_is_added_to(info, tmp_path):
 
 def test_a_line_that_the_file_cannot_take_goes_to_standard_error(info):
     assert "WEFT_TSL" in info({"WEFT_LOG_FILE": "/dev/full"}).stderr
+
+
+def test_a_pipe_whose_reader_has_left_does_not_end_the_process(prefix):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as pipe:
+        assert b"WEFT_TLS=" in subprocess.check_output([prefix / "bin/weft_info", "-c"], env=os.environ | WARNS, stderr=pipe)
 
 
 def test_a_file_that_cannot_be_opened_stops_no_job(info):

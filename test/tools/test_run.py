@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from mpis import peers
+from places import peers
 
 PATH_VARIABLE = "OMPI_MCA_mca_base_component_path"
 DEFAULT_PATH = "SYSTEM_DEFAULT:USER_DEFAULT"
@@ -73,6 +73,11 @@ def test_open_mpi_4_gets_the_provider_if_the_user_asks_for_libfabric(prefix, opt
     assert variables["FI_PROVIDER_PATH"] == f"{prefix.resolve()}/lib/libfabric"
     assert variables["OMPI_MCA_mtl_ofi_provider_include"] == "weft"
     assert "FI_PROVIDER" not in variables and PATH_VARIABLE not in variables
+
+
+def test_a_provider_path_keeps_its_leading_at_sign(prefix):
+    variables = printed(prefix, "mpirun", "--mca", "pml", "cm", "./app", FI_PROVIDER_PATH="@/a:/b")
+    assert variables["FI_PROVIDER_PATH"] == f"@{prefix.resolve()}/lib/libfabric:/a:/b"
 
 
 @pytest.mark.parametrize("folder, mpi", [pytest.param("mpich5", "mpich", marks=pytest.mark.peer("mpich5")),

@@ -88,7 +88,9 @@ void on_atomic_request(void* endpoint, const weft_message_t* message) {
   guarded([&] {
     Operation& answer = target.spare_operation();
     answer.bytes.resize(sizeof(AtomicAnswer));
-    const AtomicAnswer header = {uint32_t(serve(*target.domain, *message, answer.bytes)), target.domain->has_gpus()};
+    // Answers are paired by their order, so even a lack of memory must get one.
+    const int code = guarded([&] { return serve(*target.domain, *message, answer.bytes); });
+    const AtomicAnswer header = {uint32_t(std::abs(code)), target.domain->has_gpus()};
     std::memcpy(answer.bytes.data(), &header, sizeof header);
     answer.reply = message->reply;
     answer.unlink();

@@ -100,7 +100,7 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry& entry) {
   entry.olen = operation.overflow;
   entry.err = entry.prov_errno = operation.error;
 
-  if (entry.err_data_size == 0 || entry.err_data == nullptr) {
+  if (entry.err_data_size == 0 || entry.err_data == nullptr || entry.err_data == error_text_.data()) {
     entry.err_data = error_text_.data();
     entry.err_data_size = error_text_.size();
   }

@@ -100,8 +100,9 @@ Endpoint::Endpoint(Domain& owner, const fi_info& info, void* context)
 Endpoint::~Endpoint() {
   const std::lock_guard lock(domain->mutex);
   const auto deadline = std::chrono::steady_clock::now() + Lane::kTimeForInjected;
-  for (const std::unique_ptr<Lane>& lane : lanes_[Lane::kMessages]) {
-    if (lane) lane->await_injected(deadline);
+  // NOLINTNEXTLINE(modernize-loop-convert): waiting progresses, which may add a lane
+  for (size_t peer = 0; peer < lanes_[Lane::kMessages].size(); ++peer) {
+    if (Lane* lane = lanes_[Lane::kMessages][peer].get()) lane->await_injected(deadline);
   }
   for (Side* side : {&transmitting, &receiving}) {
     if (side->queue) side->queue->detach(*this);

@@ -6,6 +6,12 @@
 
 #include "domain.h"
 
+// Linux has had these since 5.14, and glibc since 2.35.
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
 namespace weft::ofi {
 namespace {
 

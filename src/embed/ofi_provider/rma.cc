@@ -35,7 +35,8 @@ void notify_target(weft_completion_t* completion, weft_status_t status) {
   weft_endpoint_t* connection = operation.lane->connection;
   if (status != WEFT_OK || connection == nullptr) return Lane::on_sent(completion, status);
   weft_endpoint_fence(connection, 0);
-  weft_pending_add(connection, operation.when_there_is_room(send_notice));
+  weft_pending_t* notice = operation.when_there_is_room(send_notice);
+  if (send_notice(notice, WEFT_OK) == WEFT_NO_RESOURCE) weft_pending_add(connection, notice);
 }
 
 // A write always completes at the target, as only that can tell of a bad key or range.

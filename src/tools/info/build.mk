@@ -9,6 +9,7 @@ weft_info_SOURCES = \
   src/tools/info/findings.cc \
   src/tools/info/info.h \
   src/tools/info/json.cc \
+  src/tools/info/machine.cc \
   src/tools/info/main.cc \
   src/tools/info/settings.cc \
   src/tools/info/system.cc \

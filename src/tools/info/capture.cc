@@ -4,19 +4,10 @@
 #include <unistd.h>
 
 #include <sstream>
-#include <system_error>
 
 #include "check.h"
 
 namespace weft::info {
-
-Descriptor::Descriptor(int number, const char* what) : number_(number) {
-  if (number < 0) throw std::system_error(errno, std::generic_category(), what);
-}
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
 
 CapturedWarnings::CapturedWarnings()
     : original_(dup(STDERR_FILENO), "dup"), file_(memfd_create("warnings", 0), "memfd_create") {

@@ -9,8 +9,11 @@
 #include <vector>
 
 #include "info.h"
+#include "tools/descriptor.h"
 
 namespace weft::info {
+
+using tools::Descriptor;
 
 // A copy of weft_device_attr_t that outlives its context.
 struct Device {
@@ -43,19 +46,6 @@ void check_system(const Survey& survey, Findings& findings);
 // Why there is no GPU, though there is a driver. A new process finds out, as the children of one that has started the
 // driver cannot use it.
 [[nodiscard]] std::optional<std::string> lack_of_gpus(std::chrono::seconds time_limit);
-
-class Descriptor {
- public:
-  // Takes the result of the call `what`, and throws if that failed.
-  Descriptor(int number, const char* what);
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  ~Descriptor();
-
-  [[nodiscard]] int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 // For a scope, collects the standard error of this process and its children, which is where the library warns.
 class CapturedWarnings {

@@ -37,7 +37,7 @@ void check_locked_memory(bool uses_rdma, Findings& findings) {
   constexpr std::string_view kSubject = "locked-memory limit";
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
-  const std::string size = limit.rlim_cur == RLIM_INFINITY ? "unlimited" : size_text(limit.rlim_cur);
+  const std::string size = limit.rlim_cur == RLIM_INFINITY ? "unlimited" : text::format_size(limit.rlim_cur);
   if (limit.rlim_cur >= physical_memory()) return findings.add(Verdict::kOk, kSubject, size);
   if (!uses_rdma) return findings.add(Verdict::kOk, kSubject, size + ", and no transport in use pins memory");
   if (may_lock_any_amount()) {
@@ -77,7 +77,8 @@ void check_cache(const std::string& unusable, bool uses_rdma, Findings& findings
   if (unusable.empty()) return findings.add(Verdict::kOk, kSubject, "usable");
   if (!uses_rdma) return findings.add(Verdict::kNote, kSubject, "no transport in use needs it; " + unusable);
   findings.add(Verdict::kWarning, kSubject, "each zcopy operation will register its buffer anew: " + unusable,
-               "the cache needs userfaultfd, of Linux 5.19 or later, which a container's seccomp filter must allow; "
+               "the cache needs userfaultfd, of Linux 5.19 or later (6.10 on aarch64), which a container's seccomp "
+               "filter must allow; "
                "see also the WEFT_CACHE_ settings");
 }
 

@@ -17,18 +17,16 @@ std::string operations_text(std::uint32_t native_bits) {
   const std::vector<std::string> names = operation_names(native_bits);
   if (names.empty()) return "all operations emulated";
   if (names.size() == std::size(kOperations)) return "all operations native";
-  std::string native;
-  for (const std::string& name : names) native.append(native.empty() ? "" : ", ").append(name);
-  return native + " native; the rest emulated";
+  return text::join(names, ", ") + " native; the rest emulated";
 }
 
 void print_capabilities(const weft_interface_attr_t& attr) {
   constexpr double kMegabyte = 1 << 20;  // as weft_perftest counts it
   print_field("latency", "about " + std::to_string(std::llround(attr.latency * 1e9)) + " ns");
   print_field("bandwidth", "about " + std::to_string(std::llround(attr.bandwidth / kMegabyte)) + " MB/s");
-  print_field("longest short", size_text(attr.max_short));
-  print_field("longest bcopy", size_text(attr.max_bcopy));
-  print_field("longest zcopy message", size_text(attr.max_am_zcopy));
+  print_field("longest short", text::format_size(attr.max_short));
+  print_field("longest bcopy", text::format_size(attr.max_bcopy));
+  print_field("longest zcopy message", text::format_size(attr.max_am_zcopy));
   print_field("on allocated memory", operations_text(attr.native_allocated));
   print_field("on registered memory", operations_text(attr.native_registered));
 }

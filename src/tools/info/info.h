@@ -15,6 +15,8 @@ class Context;
 class Worker;
 }  // namespace weft
 
+#include "text/text.h"
+
 namespace weft::info {
 
 // Each transport and device: what it can do, or why it is not used.
@@ -96,6 +98,5 @@ void print_field(std::string_view name, std::string_view value);
 void print_wrapped(std::string_view first_prefix, std::string_view prefix, std::string_view text);
 
 // An exact size in the largest unit that divides it: "32 KiB", "32760 bytes".
-[[nodiscard]] std::string size_text(std::uint64_t bytes);
 
 }  // namespace weft::info

@@ -3,7 +3,6 @@
 #include <weft/weft.hpp>
 
 #include "info.h"
-#include "text/typed_file.h"
 
 namespace weft::info {
 namespace {

@@ -5,14 +5,13 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 
 #include "info.h"
 
 namespace weft::info {
 namespace {
 
-Fact size_fact(std::string name, std::uint64_t bytes) { return {std::move(name), size_text(bytes), bytes}; }
+Fact size_fact(std::string name, std::uint64_t bytes) { return {std::move(name), text::format_size(bytes), bytes}; }
 
 void add_caches(std::vector<Fact>& facts) {
   for (int index = 0;; ++index) {
@@ -39,25 +38,7 @@ std::string ptrace_policy() {
 
 }  // namespace
 
-std::string first_line(const std::string& path) {
-  std::string line;
-  std::ifstream file(path);
-  std::getline(file, line);
-  return line;
-}
-
-std::string value_in(const char* path, std::string_view key) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(key)) return line.erase(0, line.find_first_not_of(" \t", line.find(':') + 1));
-  }
-  return "";
-}
-
-std::string ptrace_scope() { return first_line("/proc/sys/kernel/yama/ptrace_scope"); }
-
-std::uint64_t physical_memory() { return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE); }
-
+// Each name also makes a key of the JSON, so it cannot change.
 std::vector<Fact> system_facts() {
   utsname names{};
   uname(&names);
@@ -71,7 +52,7 @@ std::vector<Fact> system_facts() {
   facts.insert(facts.end(), {{"memory", std::to_string(physical_memory() >> 20) + " MiB", physical_memory()},
                              size_fact("page size", sysconf(_SC_PAGESIZE)),
                              {"transparent huge pages", first_line("/sys/kernel/mm/transparent_hugepage/enabled")},
-                             limit_fact("locked-memory limit", RLIMIT_MEMLOCK, size_text),
+                             limit_fact("locked-memory limit", RLIMIT_MEMLOCK, text::format_size),
                              limit_fact("descriptor limit", RLIMIT_NOFILE,
                                         [](std::uint64_t count) { return std::to_string(count); }),
                              {"Yama ptrace scope", ptrace_policy()}});

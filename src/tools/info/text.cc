@@ -33,14 +33,4 @@ void print_wrapped(std::string_view first_prefix, std::string_view prefix, std::
   std::puts(line.c_str());
 }
 
-std::string size_text(std::uint64_t bytes) {
-  const char* unit = " bytes";
-  for (const char* larger : {" KiB", " MiB", " GiB", " TiB"}) {
-    if (bytes == 0 || bytes % 1024 != 0) break;
-    bytes /= 1024;
-    unit = larger;
-  }
-  return std::to_string(bytes) + unit;
-}
-
 }  // namespace weft::info

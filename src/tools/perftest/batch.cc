@@ -34,10 +34,10 @@ std::vector<TypedFlag> flags_of(const TypedFile::Line& line) {
   const std::string& name = line.words.front();
   if (name.empty() || name.starts_with('-'))
     throw UsageError("a line starts with the name of its test, and then flags");
-  if (name.size() > kLongestName) throw UsageError(text("a name has at most %zu bytes", kLongestName));
+  if (name.size() > kLongestName) throw UsageError(format("a name has at most %zu bytes", kLongestName));
   std::vector<TypedFlag> flags = Scanner().accept(test_flags()).scan(line.words);
   if (const auto stray = std::ranges::find(flags, "", &TypedFlag::name); stray != flags.end()) {
-    throw UsageError(text(R"("%s" is no flag: put a name with spaces in quotes)", printable(stray->value).c_str()));
+    throw UsageError(format(R"("%s" is no flag: put a name with spaces in quotes)", printable(stray->value).c_str()));
   }
   static_cast<void>(read_test_flags(flags));
   return flags;
@@ -53,7 +53,7 @@ void add_flags(std::vector<TypedFlag>& flags, const std::vector<TypedFlag>& late
 
 std::vector<Draft> combine(const std::vector<Draft>& drafts, const TypedFile& file) {
   if (drafts.size() * file.lines.size() > kMostTests) {
-    throw UsageError(text("the batch files (-b) make more than %zu tests", kMostTests));
+    throw UsageError(format("the batch files (-b) make more than %zu tests", kMostTests));
   }
   std::vector<Draft> combined;
   for (const Draft& draft : drafts) {
@@ -69,11 +69,7 @@ std::vector<Draft> combine(const std::vector<Draft>& drafts, const TypedFile& fi
 
 }  // namespace
 
-std::string Test::name() const {
-  std::string whole;
-  for (const std::string& part : names) whole += (whole.empty() ? "" : "/") + part;
-  return whole;
-}
+std::string Test::name() const { return join(names, "/"); }
 
 std::vector<Test> plan_tests(const std::vector<TypedFlag>& flags, std::span<const TypedFile> files) {
   static_cast<void>(read_test_flags(flags));

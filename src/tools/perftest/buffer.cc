@@ -25,9 +25,9 @@ std::size_t part_size(const TestSpec& spec) {
   const std::size_t limit = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page / kBuffersOnMachine;
   if (part * spec.threads > limit) {
     throw Failure(
-        text("a buffer would take %zu MB, and the limit is a quarter of this machine's memory, %zu MB. "
-             "Lower -s or -T.",
-             part * spec.threads >> 20, limit >> 20));
+        format("a buffer would take %zu MB, and the limit is a quarter of this machine's memory, %zu MB. "
+               "Lower -s or -T.",
+               part * spec.threads >> 20, limit >> 20));
   }
   return part;
 }

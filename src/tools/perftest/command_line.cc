@@ -50,7 +50,7 @@ void store_host(CommandLine& line, const std::string& host) {
   if (host.empty()) throw UsageError("the host name is empty");
   if (!line.host.empty()) {
     throw UsageError(
-        text(R"(more than one host: "%s" and "%s")", printable(line.host).c_str(), printable(host).c_str()));
+        format(R"(more than one host: "%s" and "%s")", printable(line.host).c_str(), printable(host).c_str()));
   }
   line.host = host;
 }
@@ -60,7 +60,7 @@ void print_flags(const char* title, const Flags& flags) {
   std::printf("\n%s\n", title);
   for (const auto& flag : flags) {
     const FlagSyntax& syntax = flag.syntax;
-    const std::string usage = text("%s %s", syntax.name, syntax.value != nullptr ? syntax.value : "");
+    const std::string usage = format("%s %s", syntax.name, syntax.value != nullptr ? syntax.value : "");
     if (syntax.help != nullptr) std::printf("  %-19s %s\n", usage.c_str(), syntax.help);
   }
 }

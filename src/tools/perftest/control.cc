@@ -23,12 +23,12 @@ std::optional<Fields> Control::read() {
   try {
     frame = reader_.read(fd());
   } catch (const PeerGone& cause) {
-    throw PeerGone(text("lost the %s: %s", peer_, cause.what()));
+    throw PeerGone(format("lost the %s: %s", peer_, cause.what()));
   } catch (const Failure& cause) {
-    throw Failure(text("cannot understand the %s: %s", peer_, cause.what()));
+    throw Failure(format("cannot understand the %s: %s", peer_, cause.what()));
   }
   if (frame && frame->front() == kFailureSubject) {
-    throw Failure(text("the %s failed: %s", peer_, printable(frame->back()).c_str()));
+    throw Failure(format("the %s failed: %s", peer_, printable(frame->back()).c_str()));
   }
   return frame;
 }
@@ -42,7 +42,7 @@ void Control::send(const std::string& subject, const Fields& fields) {
   frame.insert(frame.begin(), subject);
   if (const int error = write(frame)) {
     blame_peer();
-    throw PeerGone(text("lost the %s: %s", peer_, error_text(error).c_str()));
+    throw PeerGone(format("lost the %s: %s", peer_, error_text(error).c_str()));
   }
 }
 
@@ -51,15 +51,15 @@ Fields Control::receive_any(const std::string& awaited, Duration patience) {
   while (poll_until(fd(), POLLIN, deadline)) {
     if (std::optional<Fields> frame = read()) return std::move(*frame);
   }
-  throw Failure(text(R"(the %s sent no "%s" for %g seconds)", peer_, awaited.c_str(), seconds(patience)));
+  throw Failure(format(R"(the %s sent no "%s" for %g seconds)", peer_, awaited.c_str(), seconds(patience)));
 }
 
 Fields Control::receive(const std::string& subject, std::size_t field_count, Duration patience) {
   if (!socket_) return echo_;
   const Fields frame = receive_any(subject, patience);
   if (frame.front() == subject && frame.size() == field_count + 1) return {frame.begin() + 1, frame.end()};
-  throw Failure(text(R"(cannot understand the %s: it sent "%s" with %zu fields, not "%s" with %zu)", peer_,
-                     printable(frame.front()).c_str(), frame.size() - 1, subject.c_str(), field_count));
+  throw Failure(format(R"(cannot understand the %s: it sent "%s" with %zu fields, not "%s" with %zu)", peer_,
+                       printable(frame.front()).c_str(), frame.size() - 1, subject.c_str(), field_count));
 }
 
 Fields Control::exchange(const std::string& subject, const Fields& fields) {

@@ -31,7 +31,7 @@ std::vector<unsigned> parse_cpus(std::string_view list) {
     const auto last =
         dash == std::string_view::npos ? first : parse_count(range.substr(dash + 1), first, kMostCpus - 1);
     for (auto cpu = first; cpu <= last; ++cpu) cpus.push_back(static_cast<unsigned>(cpu));
-    if (cpus.size() > kMostCpus) throw UsageError(text("expected at most %u CPUs", kMostCpus));
+    if (cpus.size() > kMostCpus) throw UsageError(format("expected at most %u CPUs", kMostCpus));
   }
   return cpus;
 }
@@ -47,7 +47,7 @@ void run_on(std::span<const unsigned> cpus) {
   const CpuSet granted = affinity();
   for (const unsigned cpu : cpus) {
     if (accepted && CPU_ISSET_S(cpu, sizeof granted, granted.data())) continue;
-    throw Failure(text("cannot run on CPU %u (-c): it is absent, offline or outside this process's cpuset", cpu));
+    throw Failure(format("cannot run on CPU %u (-c): it is absent, offline or outside this process's cpuset", cpu));
   }
 }
 

@@ -9,7 +9,7 @@ Crew::Crew(unsigned size, Alarm& alarm) : alarm_(alarm) {
   try {
     while (threads_.size() < size) threads_.emplace_back(&Crew::work, this, static_cast<unsigned>(threads_.size()));
   } catch (const std::system_error& error) {
-    alarm_.raise(text("cannot start %u threads (-T): %s", size, error.what()));
+    alarm_.raise(format("cannot start %u threads (-T): %s", size, error.what()));
   }
 }
 

@@ -1,38 +1,19 @@
-// An owned file descriptor, and waiting for descriptors by a deadline.
+// Waiting for descriptors by a deadline.
 #pragma once
 
 #include <poll.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <span>
-#include <utility>
 
 #include "clock.h"
 #include "errors.h"
+#include "tools/descriptor.h"
 
 namespace perftest {
 
-class Descriptor {
- public:
-  Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-
-  [[nodiscard]] int get() const { return fd_; }
-  explicit operator bool() const { return fd_ >= 0; }
-
- private:
-  int fd_ = -1;
-};
+using weft::tools::Descriptor;
 
 // False if the deadline came first. Negative descriptors are passed over.
 inline bool poll_until(std::span<pollfd> watched, Time deadline) {

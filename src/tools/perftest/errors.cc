@@ -1,9 +1,7 @@
 // Builds and prints the benchmark's messages.
 #include "errors.h"
 
-#include <array>
 #include <cerrno>
-#include <cstdarg>
 #include <cstdio>
 #include <system_error>
 
@@ -13,15 +11,6 @@ namespace {
 constexpr std::size_t kLongestForeignText = 2000;
 
 }  // namespace
-
-std::string text(const char* format, ...) {
-  std::array<char, 2 * kLongestForeignText> buffer{};
-  va_list arguments;
-  va_start(arguments, format);
-  std::vsnprintf(buffer.data(), buffer.size(), format, arguments);
-  va_end(arguments);
-  return buffer.data();
-}
 
 std::string printable(std::string_view foreign) {
   std::string result(foreign.substr(0, kLongestForeignText));
@@ -36,7 +25,7 @@ std::string error_text(int error_number) { return std::generic_category().messag
 
 void throw_errno(const char* what) {
   const std::string cause = error_text(errno);
-  throw Failure(text("%s: %s", what, cause.c_str()));
+  throw Failure(format("%s: %s", what, cause.c_str()));
 }
 
 void complain(const std::string& message) { std::fprintf(stderr, "weft_perftest: %s\n", message.c_str()); }

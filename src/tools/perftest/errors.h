@@ -5,7 +5,16 @@
 #include <string>
 #include <string_view>
 
+#include "text/text.h"
+
 namespace perftest {
+
+// NOLINTBEGIN(misc-unused-using-decls)
+using weft::text::format;
+using weft::text::join;
+using weft::text::split;
+using weft::text::to_lower;
+// NOLINTEND(misc-unused-using-decls)
 
 // A test could not be run, or went wrong.
 class Failure : public std::runtime_error {
@@ -24,8 +33,6 @@ class PeerGone : public Failure {
  public:
   using Failure::Failure;
 };
-
-[[nodiscard, gnu::format(printf, 1, 2)]] std::string text(const char* format, ...);
 
 // Text from a user or a peer, cut to a sane length and with nothing in it that could drive a terminal.
 [[nodiscard]] std::string printable(std::string_view foreign);

@@ -24,8 +24,8 @@ struct Flag {
     try {
       store(target, value);
     } catch (const UsageError& error) {
-      throw UsageError(text("cannot take \"%s\" as the %s (%s): %s", printable(value).c_str(), syntax.subject,
-                            syntax.name, error.what()));
+      throw UsageError(format("cannot take \"%s\" as the %s (%s): %s", printable(value).c_str(), syntax.subject,
+                              syntax.name, error.what()));
     }
   }
 };

@@ -18,32 +18,34 @@ class Table : public Formatter {
 
   [[nodiscard]] std::string heading(const Setup& setup) const override {
     std::string lines =
-        title_ + text("%s: %s%s\n", spec_.kind.name, spec_.kind.description, spec_.verify ? ", verified" : "");
-    lines += text("over %s on %s%s; %s memory; %u thread%s, %s, %s\n", printable(setup.path.transport).c_str(),
-                  printable(setup.path.device).c_str(), setup.loopback ? " in loopback" : "",
-                  spec_.registered ? "registered" : "allocated", spec_.threads, spec_.threads == 1 ? "" : "s",
-                  kThreadModeNames.at(spec_.thread_mode), kWaitModeNames.at(static_cast<std::size_t>(setup.wait_mode)));
+        title_ + format("%s: %s%s\n", spec_.kind.name, spec_.kind.description, spec_.verify ? ", verified" : "");
+    lines +=
+        format("over %s on %s%s; %s memory; %u thread%s, %s, %s\n", printable(setup.path.transport).c_str(),
+               printable(setup.path.device).c_str(), setup.loopback ? " in loopback" : "",
+               spec_.registered ? "registered" : "allocated", spec_.threads, spec_.threads == 1 ? "" : "s",
+               kThreadModeNames.at(spec_.thread_mode), kWaitModeNames.at(static_cast<std::size_t>(setup.wait_mode)));
     if (spec_.uses_gpu()) {
-      lines += text("from %s to %s memory; GPU memory is %s\n",
-                    kMemoryTypeNames.at(spec_.local_type - WEFT_MEMORY_TYPE_HOST),
-                    kMemoryTypeNames.at(spec_.exposed_type - WEFT_MEMORY_TYPE_HOST), setup.path.gpu_path.c_str());
+      lines += format("from %s to %s memory; GPU memory is %s\n",
+                      kMemoryTypeNames.at(spec_.local_type - WEFT_MEMORY_TYPE_HOST),
+                      kMemoryTypeNames.at(spec_.exposed_type - WEFT_MEMORY_TYPE_HOST), setup.path.gpu_path.c_str());
     }
-    lines += text("\n%10s %-6s %-8s %11s", "bytes", "layout", "path", "iterations");
-    for (const double rank : ranks_) lines += text(" %9s", text("p%g_us", rank).c_str());
-    lines += text(" %9s %10s %11s", "mean_us", "MB/s", "msg/s");
-    if (spec_.threads > 1) lines += text(" %14s %14s", "slowest_thread", "fastest_thread");
+    lines += format("\n%10s %-6s %-8s %11s", "bytes", "layout", "path", "iterations");
+    for (const double rank : ranks_) lines += format(" %9s", format("p%g_us", rank).c_str());
+    lines += format(" %9s %10s %11s", "mean_us", "MB/s", "msg/s");
+    if (spec_.threads > 1) lines += format(" %14s %14s", "slowest_thread", "fastest_thread");
     return lines + "\n";
   }
 
   [[nodiscard]] std::string row(const Row& row) const override {
     const Figures& figures = row.figures;
     const Speed speed = row.is_final ? figures.overall() : row.recent;
-    std::string line = text("%10zu %-6s %-8s %11" PRIu64, row.round.slots.size(),
-                            kLayoutNames.at(static_cast<std::size_t>(row.round.layout)),
-                            row.round.emulated ? "emulated" : "native", figures.totals().iterations);
-    for (const double rank : ranks_) line += text(" %9.3f", figures.latency_percentile(rank));
-    line += text(" %9.3f %10.2f %11.0f", speed.latency, speed.bandwidth, speed.rate);
-    if (spec_.threads > 1) line += text(" %14.0f %14.0f", figures.slowest_thread_rate(), figures.fastest_thread_rate());
+    std::string line = format("%10zu %-6s %-8s %11" PRIu64, row.round.slots.size(),
+                              kLayoutNames.at(static_cast<std::size_t>(row.round.layout)),
+                              row.round.emulated ? "emulated" : "native", figures.totals().iterations);
+    for (const double rank : ranks_) line += format(" %9.3f", figures.latency_percentile(rank));
+    line += format(" %9.3f %10.2f %11.0f", speed.latency, speed.bandwidth, speed.rate);
+    if (spec_.threads > 1)
+      line += format(" %14.0f %14.0f", figures.slowest_thread_rate(), figures.fastest_thread_rate());
     return line + (row.is_final ? "\n" : "  (running)\n");
   }
 
@@ -74,18 +76,18 @@ class Csv : public Formatter {
 
   [[nodiscard]] std::string heading(const Setup& /*setup*/) const override {
     if (!is_first_) return "";
-    std::string rank = text("%g", rank_);
+    std::string rank = format("%g", rank_);
     if (rank.find('.') == std::string::npos) rank += ".0";
-    return files_ + text("iterations,%s_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr%s\n",
-                         rank.c_str(), sweep_ ? ",size" : "");
+    return files_ + format("iterations,%s_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr%s\n",
+                           rank.c_str(), sweep_ ? ",size" : "");
   }
 
   [[nodiscard]] std::string row(const Row& row) const override {
     const Speed overall = row.figures.overall();
-    const std::string line = text("%" PRIu64 ",%.3f,%.3f,%.3f,%.2f,%.2f,%.0f,%.0f", row.figures.totals().iterations,
-                                  row.figures.latency_percentile(rank_), row.recent.latency, overall.latency,
-                                  row.recent.bandwidth, overall.bandwidth, row.recent.rate, overall.rate);
-    return names_ + line + (sweep_ ? text(",%zu\n", row.round.slots.size()) : "\n");
+    const std::string line = format("%" PRIu64 ",%.3f,%.3f,%.3f,%.2f,%.2f,%.0f,%.0f", row.figures.totals().iterations,
+                                    row.figures.latency_percentile(rank_), row.recent.latency, overall.latency,
+                                    row.recent.bandwidth, overall.bandwidth, row.recent.rate, overall.rate);
+    return names_ + line + (sweep_ ? format(",%zu\n", row.round.slots.size()) : "\n");
   }
 
  private:

@@ -46,7 +46,7 @@ std::string encode_frame(const Fields& fields) {
   std::string body;
   for (const std::string& field : fields) append_string(body, field);
   if (body.size() > kLongestFrame) {
-    throw Failure(text("cannot send a frame of %zu bytes: the limit is %zu", body.size(), kLongestFrame));
+    throw Failure(format("cannot send a frame of %zu bytes: the limit is %zu", body.size(), kLongestFrame));
   }
   std::string frame(kMagic);
   append_string(frame, body);
@@ -59,7 +59,7 @@ std::size_t FrameReader::missing() const {
   if (bytes.size() < kHeaderSize) return kHeaderSize - bytes.size();
   const std::size_t length = decode_length(bytes.substr(kMagic.size()));
   if (length > kLongestFrame) {
-    throw Failure(text("it announced a frame of %zu bytes, and the limit is %zu", length, kLongestFrame));
+    throw Failure(format("it announced a frame of %zu bytes, and the limit is %zu", length, kLongestFrame));
   }
   return kHeaderSize + length - bytes.size();
 }

@@ -12,8 +12,8 @@ constexpr const char* kTokenName = "token";
 TestSpec read_greeting(const Fields& frame, const std::string& token) {
   if (frame.size() < 2 || frame[0] != "hello") throw Failure("the first frame is no greeting");
   if (frame[1] != kProtocolVersion) {
-    throw Failure(text("the client speaks version %s of weft_perftest's protocol, and the server version %s",
-                       printable(frame[1]).c_str(), kProtocolVersion));
+    throw Failure(format("the client speaks version %s of weft_perftest's protocol, and the server version %s",
+                         printable(frame[1]).c_str(), kProtocolVersion));
   }
   if (frame.size() % 2 != 0) throw Failure("the greeting has a flag with no value");
   std::vector<TypedFlag> flags;

@@ -42,7 +42,7 @@ void Inbox::reset(const Slots& slots) {
 // Under --verify, each needs a slot of its own.
 void Inbox::post_receives(const weft::Worker& worker, weft_endpoint_t* source) {
   const std::size_t count = std::min<std::size_t>(spec_.outstanding, spec_.verify ? slots_.count() : SIZE_MAX);
-  receives_.restart(worker, {TagReceives::message(thread_).tag, UINT64_MAX, source, 0}, count, slots_, exposed_);
+  receives_.restart(worker, {TagReceives::message(thread_).tag, UINT64_MAX, source, 0, 0}, count, slots_, exposed_);
 }
 
 void Inbox::take(std::span<const std::byte> message, std::uint64_t number) {
@@ -64,7 +64,8 @@ void Inbox::take_message(const weft_message_t& message) {
 
 [[gnu::noinline]] void Inbox::check_message(std::span<const std::byte> message, std::uint64_t number) {
   if (message.size() != slots_.size()) {
-    alarm_.raise(text("verification failed: a %zu-byte message arrived with %zu bytes", slots_.size(), message.size()));
+    alarm_.raise(
+        format("verification failed: a %zu-byte message arrived with %zu bytes", slots_.size(), message.size()));
   } else if (const auto wrong = Pattern(thread_, number).mismatch(buffer_.read(message), "message")) {
     alarm_.raise(*wrong);
   }
@@ -94,12 +95,12 @@ void Inbox::confirm(std::uint64_t sent) {
   const Operation operation = spec_.kind.operation;
   if (is_atomic(operation)) check_word(sent);
   if (is_message(operation) && (arrived() != sent || arrived_bytes_ != sent * slots_.size())) {
-    alarm_.raise(text("thread %u sent %" PRIu64 " messages of %zu bytes, but %" PRIu64 " arrived, with %" PRIu64
-                      " bytes in all",
-                      thread_, sent, slots_.size(), arrived(), arrived_bytes_));
+    alarm_.raise(format("thread %u sent %" PRIu64 " messages of %zu bytes, but %" PRIu64 " arrived, with %" PRIu64
+                        " bytes in all",
+                        thread_, sent, slots_.size(), arrived(), arrived_bytes_));
   }
   if (operation == Operation::kPut && spec_.verify && arrived() != sent) {
-    alarm_.raise(text("verification failed: only %" PRIu64 " of %" PRIu64 " puts were checked", arrived(), sent));
+    alarm_.raise(format("verification failed: only %" PRIu64 " of %" PRIu64 " puts were checked", arrived(), sent));
   }
 }
 

@@ -19,7 +19,7 @@ unsigned number_in(const char* name) {
   try {
     return parse_count(variable(name) != nullptr ? variable(name) : "", 0, INT32_MAX);
   } catch (const UsageError& error) {
-    throw Failure(text("cannot take the launcher's %s: %s", name, error.what()));
+    throw Failure(format("cannot take the launcher's %s: %s", name, error.what()));
   }
 }
 
@@ -41,7 +41,7 @@ class Pmi final : public Launcher {
 
   std::string exchange(const std::string& value) override {
     const std::string store = value_in(ask("get_my_kvsname", "my_kvsname"), "kvsname");
-    const auto place = [&](unsigned rank) { return text("kvsname=%s key=weft_perftest_%u", store.c_str(), rank); };
+    const auto place = [&](unsigned rank) { return format("kvsname=%s key=weft_perftest_%u", store.c_str(), rank); };
     ask("put " + place(rank_) + " value=" + value, "put_result");
     ask("barrier_in", "barrier_out");
     std::string other = value_in(ask("get " + place(1 - rank_), "get_result"), "value");
@@ -58,7 +58,7 @@ class Pmi final : public Launcher {
     const std::string code = value_in(answer, "rc");
     if (value_in(answer, "cmd") == expected && (code.empty() || code == "0")) return answer;
     throw Failure(
-        text(R"(the launcher answers "%s" with "%s")", printable(command).c_str(), printable(answer).c_str()));
+        format(R"(the launcher answers "%s" with "%s")", printable(command).c_str(), printable(answer).c_str()));
   }
 
   [[nodiscard]] std::string read_line() const {
@@ -66,8 +66,8 @@ class Pmi final : public Launcher {
     std::string line;
     for (char letter = 0; line.size() < kLongestLine; line += letter) {
       if (!poll_until(socket_, POLLIN, deadline)) {
-        throw Failure(text("the launcher has not answered for %g seconds: does the other rank run weft_perftest too?",
-                           seconds(Control::kPatience)));
+        throw Failure(format("the launcher has not answered for %g seconds: does the other rank run weft_perftest too?",
+                             seconds(Control::kPatience)));
       }
       if (recv(socket_, &letter, 1, 0) != 1) throw Failure("the launcher has closed its connection");
       if (letter == '\n') break;
@@ -81,11 +81,5 @@ class Pmi final : public Launcher {
 }  // namespace
 
 std::unique_ptr<Launcher> connect_pmi() { return std::make_unique<Pmi>(); }
-
-// PMI comes first: Hydra may run inside an allocation that has set the variables of PMIx.
-std::unique_ptr<Launcher> Launcher::find() {
-  if (variable("PMI_FD") != nullptr) return connect_pmi();
-  return variable("PMIX_RANK") != nullptr ? connect_pmix() : nullptr;
-}
 
 }  // namespace perftest

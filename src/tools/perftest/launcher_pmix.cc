@@ -19,7 +19,7 @@ constexpr const char* kKey = "weft_perftest";
 void* load_library() {
   void* library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);  // Its plug-ins need its symbols.
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has been started yet
-  if (library == nullptr) throw Failure(text("the launcher speaks PMIx, but %s", dlerror()));
+  if (library == nullptr) throw Failure(format("the launcher speaks PMIx, but %s", dlerror()));
   return library;
 }
 
@@ -64,20 +64,20 @@ class Pmix final : public Launcher {
     pmix_value_t* found = nullptr;
     CALL(PMIx_Get, &owner, key, nullptr, 0, &found);
     std::unique_ptr<pmix_value_t, Release> value(found);
-    if (value == nullptr || value->type != type) throw Failure(text("the launcher's %s has the wrong type", key));
+    if (value == nullptr || value->type != type) throw Failure(format("the launcher's %s has the wrong type", key));
     return value;
   }
 
   [[nodiscard]] void* symbol(const char* name) const {
     void* found = dlsym(library_, name);
-    if (found == nullptr) throw Failure(text("libpmix.so.2 lacks %s", name));
+    if (found == nullptr) throw Failure(format("libpmix.so.2 lacks %s", name));
     return found;
   }
 
   void check(const char* function, pmix_status_t status) const {
     if (status == PMIX_SUCCESS) return;
     const auto describe = reinterpret_cast<decltype(&PMIx_Error_string)>(symbol("PMIx_Error_string"));
-    throw Failure(text("cannot meet the other rank through the launcher: %s gives %s", function, describe(status)));
+    throw Failure(format("cannot meet the other rank through the launcher: %s gives %s", function, describe(status)));
   }
 
   void* const library_ = load_library();

@@ -15,7 +15,7 @@ constexpr unsigned kSpinsInCrowd = 16;
 // Leaves room for the other side, which may be on the same CPUs.
 bool is_crowded(const TestSpec& spec) { return spec.threads > 1 && 2 * spec.threads > usable_cpu_count(); }
 
-void raise_failure(Alarm& alarm, const char* message) { alarm.raise(text("the test broke off: %s", message)); }
+void raise_failure(Alarm& alarm, const char* message) { alarm.raise(format("the test broke off: %s", message)); }
 
 weft_worker_params_t worker_params(const TestSpec& spec, Alarm& alarm) {
   auto params = weft::sized<weft_worker_params_t>();
@@ -66,11 +66,12 @@ weft_interface_t* Link::demanded_interface(bool loopback) const {
     const weft_interface_attr_t attr = iface.query();
     if (attr.transport == std::string_view("self") && !self_allowed) continue;
     if (names_device(spec_.device, attr.device)) return iface.get();
-    others += text(", only %s on %s", attr.transport, attr.device);
+    others += format(", only %s on %s", attr.transport, attr.device);
   }
-  throw Failure(text(R"(found no usable interface with transport "%s" (-x) and device "%s" (-d)%s. See weft_info -d.)",
-                     spec_.transport.empty() ? "any" : printable(spec_.transport).c_str(),
-                     spec_.device.empty() ? "any" : printable(spec_.device).c_str(), others.c_str()));
+  throw Failure(
+      format(R"(found no usable interface with transport "%s" (-x) and device "%s" (-d)%s. See weft_info -d.)",
+             spec_.transport.empty() ? "any" : printable(spec_.transport).c_str(),
+             spec_.device.empty() ? "any" : printable(spec_.device).c_str(), others.c_str()));
 }
 
 void Link::connect(const weft::Bytes& address, const weft::Bytes& key, bool loopback) {

@@ -60,7 +60,7 @@ class Lobby {
       TestSpec test = answer_greeting(control, *frame, token_);
       return Client{std::move(control), std::move(test)};
     }
-    if (Clock::now() >= visitor.deadline) throw Failure(text("no greeting in %g seconds", seconds(kGreetingTime)));
+    if (Clock::now() >= visitor.deadline) throw Failure(format("no greeting in %g seconds", seconds(kGreetingTime)));
     return std::nullopt;
   }
 
@@ -77,7 +77,7 @@ class Lobby {
   }
 
   Visitors::iterator drop(Visitors::iterator visitor, const char* reason) {
-    complain(text("dropped a connection from %s: %s", visitor->name.c_str(), reason));
+    complain(format("dropped a connection from %s: %s", visitor->name.c_str(), reason));
     return visitors_.erase(visitor);
   }
 

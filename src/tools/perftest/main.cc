@@ -24,7 +24,7 @@ void run_server(const CommandLine& line) {
     complain("this is a server, which leaves -b, --json and --plot to its client. --pair runs both sides.");
   run_on(line.cpus);
   Descriptor listener = listen_on(line.port.value_or(kUsualPort));
-  print_now(text("Waiting for a client on port %u\n", local_port(listener)));
+  print_now(format("Waiting for a client on port %u\n", local_port(listener)));
   Client client = await_client(std::move(listener), server.token);
   server.serve(client.control, std::move(client.test));
 }
@@ -68,7 +68,7 @@ void run(const CommandLine& line) {
   std::unique_ptr<Launcher> launcher = Launcher::find();
   if (launcher && launcher->size() == 1) launcher.reset();  // It has only placed a server.
   if (!launcher) return run_server(line);
-  if (launcher->size() != 2) throw UsageError(text("a test takes two ranks, and the job has %u", launcher->size()));
+  if (launcher->size() != 2) throw UsageError(format("a test takes two ranks, and the job has %u", launcher->size()));
   const bool is_client = launcher->rank() == 0;
   is_client ? run_client(line, std::move(launcher)) : run_second_rank(line, std::move(launcher));
 }
@@ -81,7 +81,7 @@ int main(int argc, char** argv) {
     perftest::run(perftest::parse_command_line(argc, argv));
     return EXIT_SUCCESS;
   } catch (const perftest::UsageError& error) {
-    perftest::complain(perftest::text("%s\nweft_perftest -h lists the flags.", error.what()));
+    perftest::complain(perftest::format("%s\nweft_perftest -h lists the flags.", error.what()));
     return perftest::kExitUsage;
   } catch (const std::exception& error) {
     perftest::complain(error.what());

@@ -22,7 +22,7 @@ fs::path resolved(const std::string& path) {
 }
 
 std::string cannot_write(const std::string& path, int error) {
-  return text("cannot write %s: %s", printable(path).c_str(), error_text(error).c_str());
+  return format("cannot write %s: %s", printable(path).c_str(), error_text(error).c_str());
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ void check_output(const std::string& path, std::span<const std::string> others) 
   if (path == "-") return;
   for (const std::string& other : others) {
     if (other != "-" && resolved(other) == resolved(path))
-      throw UsageError(text("%s is named twice, and would be overwritten", printable(path).c_str()));
+      throw UsageError(format("%s is named twice, and would be overwritten", printable(path).c_str()));
   }
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) throw UsageError(cannot_write(path, EISDIR));

@@ -42,8 +42,8 @@ class ServerProcess {
   void join() {
     int status = 0;
     if (waitpid(std::exchange(pid_, 0), &status, 0) < 0) throw_errno("cannot wait for the server");
-    if (WIFSIGNALED(status)) throw PeerGone(text("lost the server: it was killed by signal %d", WTERMSIG(status)));
-    if (status != 0) throw PeerGone(text("lost the server: it exited with status %d", WEXITSTATUS(status)));
+    if (WIFSIGNALED(status)) throw PeerGone(format("lost the server: it was killed by signal %d", WTERMSIG(status)));
+    if (status != 0) throw PeerGone(format("lost the server: it exited with status %d", WEXITSTATUS(status)));
   }
 
  private:

@@ -48,8 +48,8 @@ std::optional<std::string> Pattern::mismatch(std::span<const std::byte> bytes, c
   for (const std::byte expected : std::bit_cast<std::array<std::byte, kWordSize>>(word)) {
     if (offset == bytes.size()) break;
     if (bytes[offset] != expected) {
-      return text("verification failed: byte %zu of a %zu-byte %s by thread %u is 0x%02x, not 0x%02x", offset,
-                  bytes.size(), what, thread_, static_cast<unsigned>(bytes[offset]), static_cast<unsigned>(expected));
+      return format("verification failed: byte %zu of a %zu-byte %s by thread %u is 0x%02x, not 0x%02x", offset,
+                    bytes.size(), what, thread_, static_cast<unsigned>(bytes[offset]), static_cast<unsigned>(expected));
     }
     ++offset;
   }
@@ -60,9 +60,9 @@ std::optional<std::string> word_mismatch(std::span<const std::byte> word, unsign
   const std::uint64_t found = load_word(word);
   const std::uint64_t expected = word_after(operations, word.size());
   if (found == expected) return std::nullopt;
-  return text("verification failed: after %" PRIu64 " atomic operations by thread %u, the word is %#" PRIx64
-              ", not %#" PRIx64,
-              operations, thread, found, expected);
+  return format("verification failed: after %" PRIu64 " atomic operations by thread %u, the word is %#" PRIx64
+                ", not %#" PRIx64,
+                operations, thread, found, expected);
 }
 
 }  // namespace perftest

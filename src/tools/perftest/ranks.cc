@@ -2,6 +2,7 @@
 // is a hash of its host's name, and the client tells it "HOST".
 #include "ranks.h"
 
+#include <cstdlib>
 #include <functional>
 #include <random>
 
@@ -15,15 +16,15 @@ namespace {
 
 std::string random_token() {
   std::random_device source;
-  return text("%08x%08x%08x%08x", source(), source(), source(), source());
+  return format("%08x%08x%08x%08x", source(), source(), source(), source());
 }
 
-std::string host_mark() { return text("%zx", std::hash<std::string>()(host_name())); }
+std::string host_mark() { return format("%zx", std::hash<std::string>()(host_name())); }
 
 Meeting meet_client(std::unique_ptr<Launcher> launcher, std::span<const unsigned> cpus, std::uint16_t port) {
   Descriptor listener = listen_on(port);
   const std::string token = random_token();
-  std::string card = text("%s,%s,%u", host_mark().c_str(), token.c_str(), local_port(listener));
+  std::string card = format("%s,%s,%u", host_mark().c_str(), token.c_str(), local_port(listener));
   for (const std::string& address : own_addresses()) {
     if (card.size() + address.size() < Launcher::kLongestValue) card += "," + address;
   }
@@ -38,7 +39,7 @@ Meeting meet_server(std::unique_ptr<Launcher> launcher, std::span<const unsigned
   const std::string card = launcher->exchange(host_mark());
   launcher.reset();
   const std::vector<std::string_view> parts = split(card, ',');
-  if (parts.size() < 3) throw Failure(text(R"(cannot understand rank 1: it sent "%s")", printable(card).c_str()));
+  if (parts.size() < 3) throw Failure(format(R"(cannot understand rank 1: it sent "%s")", printable(card).c_str()));
   const bool shares_host = parts[0] == host_mark();
   std::vector<std::string> hosts(parts.begin() + 3, parts.end());
   if (shares_host) hosts.insert(hosts.begin(), {"127.0.0.1"});
@@ -49,6 +50,14 @@ Meeting meet_server(std::unique_ptr<Launcher> launcher, std::span<const unsigned
 }
 
 }  // namespace
+
+// PMI comes first: Hydra may run inside an allocation that has set the variables of PMIx.
+std::unique_ptr<Launcher> Launcher::find() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): no thread has been started
+  if (std::getenv("PMI_FD") != nullptr) return connect_pmi();
+  return std::getenv("PMIX_RANK") != nullptr ? connect_pmix() : nullptr;
+  // NOLINTEND(concurrency-mt-unsafe)
+}
 
 Meeting meet(std::unique_ptr<Launcher> launcher, const CommandLine& line) {
   if (launcher->rank() == 0) return meet_server(std::move(launcher), line.cpus, line.patience);

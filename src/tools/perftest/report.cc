@@ -112,8 +112,8 @@ void Report::fail(std::string reason) {
 void Report::draw_line(const Round& round, const Figures& figures) {
   const Speed speed = figures.overall();
   const std::string line =
-      text("%10zu bytes: %3.0f%% done, %.3f us, %.2f MB/s, %.0f msg/s", round.slots.size(),
-           100 * fraction_done(test_->spec, figures.totals()), speed.latency, speed.bandwidth, speed.rate);
+      format("%10zu bytes: %3.0f%% done, %.3f us, %.2f MB/s, %.0f msg/s", round.slots.size(),
+             100 * fraction_done(test_->spec, figures.totals()), speed.latency, speed.bandwidth, speed.rate);
   std::fprintf(stderr, "%s%s", kEraseLine, line.substr(0, line_width()).c_str());
   line_is_drawn_ = true;
 }

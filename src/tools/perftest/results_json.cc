@@ -12,7 +12,7 @@ constexpr int kFormatVersion = 1;
 
 Json describe(const Point& point) {
   Json latency = {{"mean", point.speed.latency}};
-  for (const auto& [rank, value] : point.percentiles) latency[text("p%g", rank)] = value;
+  for (const auto& [rank, value] : point.percentiles) latency[format("p%g", rank)] = value;
   const std::size_t size = point.round.slots.size();
   return {{"bytes", size},
           {"layout", kLayoutNames.at(static_cast<std::size_t>(point.round.layout))},

@@ -34,31 +34,31 @@ std::string escaped(std::string_view words) {
       words.remove_prefix(2);
       safe += '?';
     } else {
-      safe += letter == '<' || letter == '>' || letter == '&' ? text("&#%d;", letter) : std::string(1, letter);
+      safe += letter == '<' || letter == '>' || letter == '&' ? format("&#%d;", letter) : std::string(1, letter);
     }
   }
   return safe;
 }
 
 std::string label_at(double x, double y, const char* anchor, std::string_view words) {
-  return text(R"(<text x="%.1f" y="%.1f" text-anchor="%s">)", x, y, anchor) + escaped(words) + "</text>\n";
+  return format(R"(<text x="%.1f" y="%.1f" text-anchor="%s">)", x, y, anchor) + escaped(words) + "</text>\n";
 }
 
 std::string line_between(double x1, double y1, double x2, double y2, const std::string& pen) {
-  return text(R"(<line x1="%.1f" y1="%.1f" x2="%.1f" y2="%.1f" %s/>)", x1, y1, x2, y2, pen.c_str()) + "\n";
+  return format(R"(<line x1="%.1f" y1="%.1f" x2="%.1f" y2="%.1f" %s/>)", x1, y1, x2, y2, pen.c_str()) + "\n";
 }
 
 std::string pen_of(std::size_t curve) {
-  return text(R"(stroke="%s" stroke-width="1.5" stroke-dasharray="%s")", kColours.at(curve % kColours.size()),
-              kDashes.at(curve / kColours.size() % kDashes.size()));
+  return format(R"(stroke="%s" stroke-width="1.5" stroke-dasharray="%s")", kColours.at(curve % kColours.size()),
+                kDashes.at(curve / kColours.size() % kDashes.size()));
 }
 
 // Tests of one size each make one curve, if nothing else that matters differs.
 std::string label_of(const TestResult& result) {
   const Test& test = *result.test;
   std::string label = test.spec.sweep && !test.names.empty() ? test.name() + ": " : "";
-  label += text("%s over %s on %s", test.spec.kind.name, printable(result.setup.path.transport).c_str(),
-                printable(result.setup.path.device).c_str());
+  label += format("%s over %s on %s", test.spec.kind.name, printable(result.setup.path.transport).c_str(),
+                  printable(result.setup.path.device).c_str());
   constexpr std::array<std::string_view, 6> kUnnamed{"-t", "-d", "-s", "-n", "-w", "--duration"};
   for (const TypedFlag& flag : test.flags) {
     if (std::ranges::find(kUnnamed, flag.name) == kUnnamed.end())
@@ -121,7 +121,7 @@ std::string size_label(double bytes) {
     bytes /= 1024;
     unit = larger;
   }
-  return text("%g%s", bytes, unit);
+  return format("%g%s", bytes, unit);
 }
 
 double size_of(const Point& point) { return static_cast<double>(point.round.slots.size()); }
@@ -137,7 +137,7 @@ std::string draw_panel(int index, const char* title, const std::vector<Curve>& c
   }
 
   const std::string grid = R"(stroke="#dddddd")";
-  std::string svg = text(R"svg(<g transform="translate(%g 0)">)svg", index * kPanelWidth) + "\n";
+  std::string svg = format(R"svg(<g transform="translate(%g 0)">)svg", index * kPanelWidth) + "\n";
   svg += label_at((kLeft + kRight) / 2, kTop - 12, "middle", title);
   svg += label_at((kLeft + kRight) / 2, kBottom + 38, "middle", "bytes");
   for (const double size : across.ticks()) {
@@ -146,16 +146,16 @@ std::string draw_panel(int index, const char* title, const std::vector<Curve>& c
   }
   for (const double value : up.ticks()) {
     const double y = up.place(value);
-    svg += line_between(kLeft, y, kRight, y, grid) + label_at(kLeft - 8, y + 4, "end", text("%.10g", value));
+    svg += line_between(kLeft, y, kRight, y, grid) + label_at(kLeft - 8, y + 4, "end", format("%.10g", value));
   }
   for (std::size_t number = 0; number < curves.size(); ++number) {
     std::string corners;
     for (const Point* point : curves[number].points) {
       const double x = across.place(size_of(*point));
       const double y = up.place(point->speed.*figure);
-      corners += text("%.1f,%.1f ", x, y);
-      svg += text(R"(<circle cx="%.1f" cy="%.1f" r="2.5" fill="%s"><title>%zu bytes: %.6g</title></circle>)", x, y,
-                  kColours.at(number % kColours.size()), point->round.slots.size(), point->speed.*figure) +
+      corners += format("%.1f,%.1f ", x, y);
+      svg += format(R"(<circle cx="%.1f" cy="%.1f" r="2.5" fill="%s"><title>%zu bytes: %.6g</title></circle>)", x, y,
+                    kColours.at(number % kColours.size()), point->round.slots.size(), point->speed.*figure) +
              "\n";
     }
     svg += R"(<polyline fill="none" points=")" + corners + "\" " + pen_of(number) + "/>\n";
@@ -169,10 +169,10 @@ std::string results_as_svg(std::span<const TestResult> results) {
   const std::vector<Curve> curves = curves_of(results);
   const double width = 2 * kPanelWidth;
   const double height = kLegendTop + kLineHeight * static_cast<double>(curves.size());
-  std::string svg = text(R"(<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %g %g" )",
-                         width, height, width, height);
+  std::string svg = format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %g %g" )",
+                           width, height, width, height);
   svg += "font-family=\"sans-serif\" font-size=\"12\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n";
-  svg += label_at(width / 2, 22, "middle", text("Weft %s on %s", weft_version(), printable(host_name()).c_str()));
+  svg += label_at(width / 2, 22, "middle", format("Weft %s on %s", weft_version(), printable(host_name()).c_str()));
   svg += draw_panel(0, "mean latency, µs", curves, &Speed::latency);
   svg += draw_panel(1, "bandwidth, MB/s", curves, &Speed::bandwidth);
   for (std::size_t number = 0; number < curves.size(); ++number) {

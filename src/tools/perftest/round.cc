@@ -46,9 +46,9 @@ Round plan_round(const TestSpec& spec, const Path& path, std::size_t size) {
   const Operation operation = spec.kind.operation;
   const Layout layout = spec.layout.value_or(best_layout(path, operation, size));
   if (const std::size_t limit = longest(path, operation, layout); size > limit) {
-    throw Failure(text("%s cannot move %zu bytes as %s over %s: the limit is %zu. Lower -s%s.", spec.kind.name, size,
-                       kLayoutNames.at(static_cast<std::size_t>(layout)), path.transport.c_str(), limit,
-                       layout == Layout::kZcopy ? "" : ", or leave out -D"));
+    throw Failure(format("%s cannot move %zu bytes as %s over %s: the limit is %zu. Lower -s%s.", spec.kind.name, size,
+                         kLayoutNames.at(static_cast<std::size_t>(layout)), path.transport.c_str(), limit,
+                         layout == Layout::kZcopy ? "" : ", or leave out -D"));
   }
   const bool emulated = !is_native(path, operation, layout);
   if (spec.demands_cma() && layout == Layout::kZcopy && emulated) {

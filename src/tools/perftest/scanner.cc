@@ -8,7 +8,7 @@ constexpr int kLongFlag = 0;
 constexpr int kOperand = 1;
 
 [[noreturn]] void refuse(int code, const char* argument) {
-  const std::string name = printable(optopt != kLongFlag ? text("-%c", optopt) : argument);
+  const std::string name = printable(optopt != kLongFlag ? format("-%c", optopt) : argument);
   throw UsageError(code == ':' ? name + " needs a value" : "unknown flag " + name);
 }
 
@@ -20,7 +20,7 @@ void Scanner::declare(const FlagSyntax& syntax) {
     long_flags_.insert(long_flags_.end() - 1,
                        {syntax.name + 2, has_value ? required_argument : no_argument, nullptr, kLongFlag});
   } else {
-    letters_ += text("%c%s", syntax.name[1], has_value ? ":" : "");
+    letters_ += format("%c%s", syntax.name[1], has_value ? ":" : "");
   }
 }
 
@@ -38,7 +38,8 @@ std::vector<TypedFlag> Scanner::scan(std::vector<std::string> words) const {
   for (int code = 0; (code = getopt_long(argc, argv.data(), letters_.c_str(), long_flags_.data(), &index)) != -1;) {
     if (code == '?' || code == ':') refuse(code, argv[optind - 1]);
     TypedFlag& flag = typed.emplace_back(TypedFlag{"", optarg != nullptr ? optarg : ""});
-    if (code != kOperand) flag.name = code == kLongFlag ? text("--%s", long_flags_.at(index).name) : text("-%c", code);
+    if (code != kOperand)
+      flag.name = code == kLongFlag ? format("--%s", long_flags_.at(index).name) : format("-%c", code);
   }
   for (int rest = optind; rest < argc; ++rest) typed.push_back({"", argv[rest]});
   return typed;

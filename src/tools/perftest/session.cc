@@ -22,7 +22,7 @@ std::uint64_t to_number(const std::string& field) {
   try {
     return parse_count(field, 0, UINT64_MAX);
   } catch (const UsageError&) {
-    throw Failure(text("the peer sent \"%s\" for a number", printable(field).c_str()));
+    throw Failure(format("the peer sent \"%s\" for a number", printable(field).c_str()));
   }
 }
 

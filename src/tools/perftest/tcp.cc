@@ -40,7 +40,7 @@ std::string name_of(const Address& address) {
   std::array<char, NI_MAXSERV> port{};
   const int error = getnameinfo(&address.any, sizeof address, host.data(), host.size(), port.data(), port.size(),
                                 NI_NUMERICHOST | NI_NUMERICSERV);
-  return error == 0 ? text("%s port %s", host.data(), port.data()) : "an unknown address";
+  return error == 0 ? format("%s port %s", host.data(), port.data()) : "an unknown address";
 }
 
 void set_option(const Descriptor& socket, int level, int name, int value) {
@@ -74,7 +74,7 @@ auto resolve(const std::string& host, std::uint16_t port) {
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    throw Failure(text("cannot find the host \"%s\": %s", printable(host).c_str(), gai_strerror(error)));
+    throw Failure(format("cannot find the host \"%s\": %s", printable(host).c_str(), gai_strerror(error)));
   }
   return std::unique_ptr<addrinfo, void (*)(addrinfo*)>(found, freeaddrinfo);
 }
@@ -95,7 +95,7 @@ Descriptor listen_on(std::uint16_t port) {
   if (!listener) throw_errno("cannot open a socket");
   set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(listener.get(), &address.any, sizeof address) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
-    throw Failure(text("cannot listen on port %u: %s. Choose another with -p.", port, error_text(errno).c_str()));
+    throw Failure(format("cannot listen on port %u: %s. Choose another with -p.", port, error_text(errno).c_str()));
   }
   return listener;
 }
@@ -159,8 +159,8 @@ Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Durat
     poll_until({}, Clock::now() + kRetryPause);
   } while (Clock::now() < deadline);
   throw Failure(
-      text("found no server at %s port %u in %g seconds: %s. Start weft_perftest there with no host argument.",
-           printable(names.front()).c_str(), port, seconds(patience), error_text(error).c_str()));
+      format("found no server at %s port %u in %g seconds: %s. Start weft_perftest there with no host argument.",
+             printable(names.front()).c_str(), port, seconds(patience), error_text(error).c_str()));
 }
 
 }  // namespace perftest

@@ -29,7 +29,7 @@ void store_sweep(TestSpec& spec, std::size_t first, std::size_t last) {
 }
 
 void store_pieces(TestSpec& spec, const std::vector<std::string_view>& pieces) {
-  if (pieces.size() > WEFT_IOV_MAX) throw UsageError(text("a message has at most %d pieces", WEFT_IOV_MAX));
+  if (pieces.size() > WEFT_IOV_MAX) throw UsageError(format("a message has at most %d pieces", WEFT_IOV_MAX));
   std::size_t total = 0;
   for (const std::string_view piece : pieces) total += spec.pieces.emplace_back(parse_size(piece));
   if (total > kLargestSize) throw UsageError("the pieces add up to more than the largest size, 4G");
@@ -60,7 +60,7 @@ void store_memory_types(TestSpec& spec, std::string_view value) {
 
 std::string_view checked_name(std::string_view value) {
   if (value.empty() || value.size() > kLongestName) {
-    throw UsageError(text("expected a name of 1 to %zu characters", kLongestName));
+    throw UsageError(format("expected a name of 1 to %zu characters", kLongestName));
   }
   return value;
 }
@@ -75,7 +75,7 @@ using Value = std::string_view;
 constexpr auto kFlags = std::to_array<Flag<TestSpec>>({
     {{"-t", "TEST", "test", "the test, from the list below"}, store_kind},
     {{"-x", "NAME", "transport", "the transport: any name that WEFT_TLS takes (the best one)"},
-     [](TestSpec& spec, Value value) { spec.transport = lower_case(checked_name(value)); }},
+     [](TestSpec& spec, Value value) { spec.transport = to_lower(checked_name(value)); }},
     {{"-d", "NAME", "device", "the device, as weft_info -d lists it (the best one)"},
      [](TestSpec& spec, Value value) { spec.device = checked_name(value); }},
     {{"-D", "LAYOUT", "layout", "short, bcopy or zcopy (whichever suits each size)"},
@@ -109,10 +109,10 @@ constexpr auto kFlags = std::to_array<Flag<TestSpec>>({
 void check_atomic_test(const TestSpec& spec) {
   const bool whole_words = std::ranges::all_of(spec.sizes, [](std::size_t size) { return size == 4 || size == 8; });
   if (!whole_words || !spec.pieces.empty()) {
-    throw UsageError(text("%s works on one word: its size (-s) is 4 or 8", spec.kind.name));
+    throw UsageError(format("%s works on one word: its size (-s) is 4 or 8", spec.kind.name));
   }
   if (spec.layout.value_or(Layout::kShort) != Layout::kShort) {
-    throw UsageError(text("%s is an atomic test: its only layout (-D) is short", spec.kind.name));
+    throw UsageError(format("%s is an atomic test: its only layout (-D) is short", spec.kind.name));
   }
 }
 
@@ -120,7 +120,7 @@ void check_together(const TestSpec& spec) {
   if (spec.kind.name == nullptr) throw UsageError("name a test with -t, such as -t am_lat");
   if (is_atomic(spec.kind.operation)) check_atomic_test(spec);
   if (spec.kind.operation == Operation::kTag && spec.layout == Layout::kBcopy) {
-    throw UsageError(text("%s has no bcopy layout (-D): it has short and zcopy", spec.kind.name));
+    throw UsageError(format("%s has no bcopy layout (-D): it has short and zcopy", spec.kind.name));
   }
   if (is_on_gpu(spec.local_type) && spec.layout == Layout::kBcopy) {
     throw UsageError("the bcopy layout (-D) has the CPU copy the data, so the sender's memory (-m) must be host");

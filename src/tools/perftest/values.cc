@@ -29,31 +29,16 @@ std::optional<unsigned> unit_shift(const std::string& unit) {
 
 }  // namespace
 
-std::vector<std::string_view> split(std::string_view list, char separator) {
-  std::vector<std::string_view> items;
-  for (std::size_t end = 0; (end = list.find(separator)) != std::string_view::npos; list.remove_prefix(end + 1)) {
-    items.push_back(list.substr(0, end));
-  }
-  items.push_back(list);
-  return items;
-}
-
-std::string lower_case(std::string_view word) {
-  std::string result(word);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
-
 std::uint64_t parse_count(std::string_view value, std::uint64_t least, std::uint64_t most) {
   const auto count = to_number<std::uint64_t>(value);
   if (count && *count >= least && *count <= most) return *count;
-  throw UsageError(text("expected a whole number from %" PRIu64 " to %" PRIu64, least, most));
+  throw UsageError(format("expected a whole number from %" PRIu64 " to %" PRIu64, least, most));
 }
 
 double parse_real(std::string_view value, double least, double most) {
   const auto number = to_number<double>(value);
   if (number && *number >= least && *number <= most) return *number;
-  throw UsageError(text("expected a number from %g to %g", least, most));
+  throw UsageError(format("expected a number from %g to %g", least, most));
 }
 
 Duration parse_seconds(std::string_view value) {
@@ -62,7 +47,7 @@ Duration parse_seconds(std::string_view value) {
 
 std::size_t parse_size(std::string_view value) {
   const std::string_view digits = value.substr(0, value.find_first_not_of("0123456789"));
-  const auto shift = unit_shift(lower_case(value.substr(digits.size())));
+  const auto shift = unit_shift(to_lower(value.substr(digits.size())));
   if (digits.empty() || !shift) throw UsageError("expected a size in bytes, such as 100, 4k or 8M");
   const auto count = to_number<std::size_t>(digits);
   if (!count || *count > kLargestSize >> *shift) throw UsageError("the largest size is 4G");
@@ -70,7 +55,7 @@ std::size_t parse_size(std::string_view value) {
 }
 
 std::size_t parse_choice(std::string_view value, std::span<const char* const> names) {
-  const std::string wanted = lower_case(value);
+  const std::string wanted = to_lower(value);
   std::string choices;
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (wanted == names[index]) return index;

@@ -14,9 +14,6 @@ namespace perftest {
 
 inline constexpr std::size_t kLargestSize = std::size_t{4} << 30;
 
-[[nodiscard]] std::vector<std::string_view> split(std::string_view list, char separator);
-[[nodiscard]] std::string lower_case(std::string_view word);
-
 [[nodiscard]] std::uint64_t parse_count(std::string_view value, std::uint64_t least, std::uint64_t most);
 [[nodiscard]] double parse_real(std::string_view value, double least, double most);
 [[nodiscard]] Duration parse_seconds(std::string_view value);

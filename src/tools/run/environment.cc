@@ -55,7 +55,10 @@ struct Plan {
 };
 
 Variable provider_path() {
-  return put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':');
+  Variable path = put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':');
+  // A leading @ makes libfabric prefer providers in the order of the path, and must stay first.
+  if (value_of(path.name.c_str()).starts_with('@')) path.value = '@' + path.value.erase(path.value.find(":@") + 1, 1);
+  return path;
 }
 
 // Open MPI's launcher passes only its own variables to other hosts. These two add Weft's settings and `names`, in ways
@@ -110,7 +113,7 @@ Plan for_mpich() {
 
 // A launcher's option replaces the variable, with Weft's folder in it.
 void warn_if_replaced(const Variable& path, char** command) {
-  const std::string folder = path.value.substr(0, path.value.find(':'));
+  const std::string folder = path.value.substr(0, path.value.find(':')).erase(0, path.value.starts_with('@') ? 1 : 0);
   const std::string choice = choice_of(path.name, command);
   if (choice == value_of(path.name) || (':' + choice + ':').find(':' + folder + ':') != std::string::npos) return;
   std::fprintf(stderr, "weft_run: Weft will not be found, as an option replaces %s: put %s first in its list\n",

@@ -13,8 +13,11 @@
 #include <system_error>
 
 #include "environment.h"
+#include "text/text.h"
 
 namespace {
+
+using weft::text::quoted;
 
 // The exit statuses of env(1), which leave the lower ones to the command.
 constexpr int kOwnFailure = 125;
@@ -37,12 +40,6 @@ Variables that you have set stay as they are. WEFT_REPORT=yes shows what Weft ca
   -h, --help      print this help
   -v, --version   print the version
 )";
-
-std::string quoted(std::string_view text) {
-  std::string result = "'";
-  for (const char letter : text) result += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return result + "'";
-}
 
 int print_variables(const std::vector<weft::run::Variable>& variables) {
   for (const auto& [name, value] : variables) {

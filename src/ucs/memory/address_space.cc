@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cinttypes>
 #include <climits>
 #include <cstdio>
@@ -13,7 +14,7 @@
 #include <optional>
 #include <string_view>
 
-#include "ucs/sys/descriptor.h"
+#include "ucs/sys/kernel_file.h"
 
 namespace weft::ucs {
 namespace {
@@ -111,9 +112,11 @@ Result<std::vector<MappedArea>> parse_mapped_areas(AddressRange range) {
 }
 
 size_t max_mapped_areas() {
-  LineReader setting("/proc/sys/vm/max_map_count");
-  const char* line = setting.next();
-  return line != nullptr ? std::strtoull(line, nullptr, 10) : kUsualMaxAreas;
+  std::array<char, 24> space;
+  const std::string_view setting = read_kernel_file("/proc/sys/vm/max_map_count", space);
+  size_t count = kUsualMaxAreas;
+  std::from_chars(setting.begin(), setting.end(), count);
+  return count;
 }
 
 }  // namespace weft::ucs

@@ -16,6 +16,12 @@
 #include "ucs/sys/sanitizer.h"
 #include "ucs/sys/text.h"
 
+// Linux has had these since 5.14, and glibc since 2.35.
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
 namespace weft::ucs {
 namespace {
 

@@ -40,12 +40,14 @@ Status MappingEvents::start() {
 
 Status MappingEvents::open() {
   fd_ = Descriptor(int(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | kUserModeOnly)));
-  if (!fd_) return fail_errno("cannot create a userfaultfd (it takes Linux 5.19, and no seccomp filter against it)");
+  if (!fd_)
+    return fail_errno(
+        "cannot create a userfaultfd (it takes Linux 5.19, or 6.10 on aarch64, and no seccomp filter against it)");
   // A child's copy would keep the ranges registered after the reader has gone, and munmap would wait for ever.
   fd_.keep_from_children();
   uffdio_api api{.api = UFFD_API, .features = kEvents | kWriteProtectsSharedMemory, .ioctls = 0};
   if (ioctl(fd_.get(), UFFDIO_API, &api) == 0) return Status::kOk;
-  return fail_errno("this kernel's userfaultfd lacks the write-protect mode of Linux 5.19");
+  return fail_errno("this kernel's userfaultfd lacks the write-protect mode of Linux 5.19, or 6.10 on aarch64");
 }
 
 Status MappingEvents::test() {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ucs/memory/address_space.h"
+#include "ucs/sys/bytes.h"
 
 namespace weft::ucs {
 
@@ -66,7 +67,7 @@ class RegistrationIndex {
   };
 
   static uint32_t hash_of(const Key& key) {
-    constexpr uint64_t kGoldenRatioPerPage = 0x9e3779b97f4a7c15 >> 12;
+    constexpr uint64_t kGoldenRatioPerPage = kGoldenRatio >> 12;
     return (key.range.begin * kGoldenRatioPerPage) >> 32;
   }
   Key*& bucket(uint32_t hash) { return buckets_[uint64_t{hash} >> hash_shift_]; }

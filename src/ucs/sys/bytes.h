@@ -34,6 +34,9 @@ constexpr size_t align_up(size_t value, size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+// Multiplying by it mixes every bit of a word into the upper ones.
+inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
 inline constexpr size_t kFewBytes = 32;
 
 // Copies at most kFewBytes with no call: two moves of one size, which may overlap. Null is fine with a length of zero.

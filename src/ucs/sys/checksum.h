@@ -10,7 +10,6 @@ namespace weft::ucs {
 
 // Part of the packed formats, so it can never change. It goes a word at a time, as an MPI packs a key per message.
 inline uint32_t checksum(Bytes bytes) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   uint64_t state = bytes.size() * kGoldenRatio;
   for (size_t offset = 0; offset < bytes.size(); offset += sizeof state) {
     uint64_t word = 0;

@@ -1,4 +1,4 @@
-// The fork handler, and the only state that contexts share.
+// The fork handler, and its record of what a child must drop.
 #include "ucs/sys/fork.h"
 
 #include <fcntl.h>

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -67,6 +68,23 @@ int write_prefix(std::span<char> line, const char* label) {
       int(clock.seconds().count()), int(clock.subseconds().count()), this_host().nodename, getpid(), label);
 }
 
+// A pipe whose reader has left must not end the process.
+bool write_without_signal(int fd, std::span<const char> line) {
+  sigset_t broken_pipe;
+  sigset_t mask;
+  sigset_t pending;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &mask);
+  sigpending(&pending);
+  const bool is_written = ::write(fd, line.data(), line.size()) >= 0;
+  const timespec at_once{};
+  if (!is_written && errno == EPIPE && sigismember(&pending, SIGPIPE) == 0)
+    sigtimedwait(&broken_pipe, nullptr, &at_once);
+  pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  return is_written;
+}
+
 }  // namespace
 
 Result<Log> Log::open(LogLevel level, std::string_view pattern) {
@@ -91,9 +109,9 @@ void Log::write(const char* label, const char* format, va_list arguments) const 
   std::replace_if(
       line.begin(), line.begin() + length, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
   line[length] = '\n';
-  if (!file_ || ::write(file_.get(), line.data(), length + 1) < 0) {  // a full disk must not hide it
-    [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), length + 1);
-  }
+  const auto whole = std::span(line).first(length + 1);
+  if (!file_ || !write_without_signal(file_.get(), whole))
+    write_without_signal(STDERR_FILENO, whole);  // a full disk must not hide it
   errno = saved_errno;
 }
 

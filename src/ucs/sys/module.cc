@@ -2,18 +2,25 @@
 #include "ucs/sys/module.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <string>
 
 namespace weft::ucs {
 namespace {
 
+// As the loader found it: its name alone may be relative to a directory that the program has since left.
 std::string own_folder() {
   Dl_info info{};
-  const std::string path = dladdr(reinterpret_cast<void*>(&own_folder), &info) != 0 ? info.dli_fname : "";
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash);
+  void* library = nullptr;
+  std::array<char, PATH_MAX> folder{'.'};
+  const bool is_library = dladdr1(reinterpret_cast<void*>(&own_folder), &info, &library, RTLD_DL_LINKMAP) != 0 &&
+                          *static_cast<link_map*>(library)->l_name != '\0';  // of a program, glibc may know no origin
+  if (is_library) dlinfo(library, RTLD_DI_ORIGIN, folder.data());
+  return folder.data();
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ Status fail_errno(const char* format, ...) {
   std::array<char, 128> text;
   Status status = fail(error == ENOMEM || error == ENOSPC ? Status::kNoMemory : Status::kSystem, "%s: %s", last_error(),
                        strerror_r(error, text.data(), text.size()));
-  if (rlimit limit{}; (error == EMFILE || error == ETOOMANYREFS) && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+  if (rlimit limit{}; error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     status = fail(status, "%s. The descriptor limit is %lu: raise it (ulimit -n)", last_error(), limit.rlim_cur);
   }
   errno = error;

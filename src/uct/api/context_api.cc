@@ -7,23 +7,25 @@ using namespace weft::uct;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-Status read_memory_params(const weft_memory_params_t* given, weft_memory_params_t& params) {
+Status read_memory_params(const weft_memory_params_t* given, weft_memory_params_t& params, bool allocates) {
   WEFT_TRY(read_params(given, params));
   if ((params.access & ~WEFT_ACCESS_ALL) != 0)
     return fail(Status::kInvalid, "0x%x is no set of access bits", params.access);
   if (params.key != 0 && (params.flags & WEFT_MEMORY_CHOSEN_KEY) == 0) {
     return fail(Status::kInvalid, "a key is given without the flag WEFT_MEMORY_CHOSEN_KEY");
   }
-  if (const uint32_t type = raw_value(params.type); type > uint32_t(MemoryType::kLast)) {
+  if (const auto type = uint32_t(params.type); type > uint32_t(MemoryType::kLast)) {
     return fail(Status::kInvalid, "%d is no memory type: type must be a WEFT_MEMORY_TYPE_ value", int(type));
   }
+  if (params.gpu != 0 && !(allocates && is_on_gpu(MemoryType(params.type))))
+    return fail(Status::kInvalid, "gpu is %u, but only an allocation of GPU memory takes one", params.gpu);
   return check_flags(params.flags,
                      WEFT_MEMORY_CHOSEN_KEY | WEFT_MEMORY_ZERO_BASED | WEFT_MEMORY_UNPINNED | WEFT_MEMORY_CACHED);
 }
 
 }  // namespace
 
-const char* weft_status_string(weft_status_t status) { return weft::ucs::to_string(Status(raw_value(status))); }
+const char* weft_status_string(weft_status_t status) { return weft::ucs::to_string(Status(status)); }
 
 const char* weft_last_error() { return last_error(); }
 
@@ -90,7 +92,7 @@ weft_status_t weft_memory_register(weft_context_t* context, void* address, size_
   WEFT_REQUIRE(context);
   WEFT_REQUIRE(memory);
   weft_memory_params_t known;
-  WEFT_CHECK(read_memory_params(params, known));
+  WEFT_CHECK(read_memory_params(params, known, false));
   if (length != 0 && (known.flags & WEFT_MEMORY_UNPINNED) == 0) {
     WEFT_REQUIRE(address);
   }
@@ -105,7 +107,7 @@ weft_status_t weft_memory_allocate(weft_context_t* context, size_t length, const
   WEFT_REQUIRE(context);
   WEFT_REQUIRE(memory);
   weft_memory_params_t known;
-  WEFT_CHECK(read_memory_params(params, known));
+  WEFT_CHECK(read_memory_params(params, known, true));
   return guarded([&] {
     *memory = WEFT_TRY(impl(context).regions().allocate(impl(context), length, known));
     return Status::kOk;

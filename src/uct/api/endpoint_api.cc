@@ -40,15 +40,15 @@ weft_status_t weft_endpoint_close(weft_endpoint_t* endpoint, unsigned flags, wef
   return locked(endpoint, [&](Endpoint& self) { return self.close(flags == WEFT_CLOSE_FORCE, completion); });
 }
 
-weft_status_t weft_endpoint_hold(weft_endpoint_t* reply) {
-  WEFT_REQUIRE(reply);
-  return locked(reply, [&](Endpoint& self) { return self.hold(); });
+weft_status_t weft_endpoint_hold(weft_endpoint_t* endpoint) {
+  WEFT_REQUIRE(endpoint);
+  return locked(endpoint, [&](Endpoint& self) { return self.hold(); });
 }
 
-weft_status_t weft_endpoint_release(weft_endpoint_t* reply) {
-  WEFT_REQUIRE(reply);
-  if (impl(reply).worker().context().is_inherited()) return WEFT_OK;
-  return locked(reply, [&](Endpoint& self) { return self.unhold(); });
+weft_status_t weft_endpoint_release(weft_endpoint_t* endpoint) {
+  WEFT_REQUIRE(endpoint);
+  if (impl(endpoint).worker().context().is_inherited()) return WEFT_OK;
+  return locked(endpoint, [&](Endpoint& self) { return self.unhold(); });
 }
 
 weft_status_t weft_endpoint_query(weft_endpoint_t* endpoint, weft_endpoint_attr_t* attr) {

@@ -112,15 +112,6 @@ Result<Bytes> fetch_short(Worker& worker, unsigned flags, Bytes data);
 
 // ---- Structs
 
-// A C caller can store any integer in an enum, and C++ must not load one that is out of range.
-template <class Enum>
-uint32_t raw_value(const Enum& field) {
-  static_assert(sizeof field == sizeof(uint32_t));
-  uint32_t value = 0;
-  std::memcpy(&value, &field, sizeof value);
-  return value;
-}
-
 // A struct's size may be anything from that of the first release up. When a struct grows, pass that size as `least`.
 Status check_struct_size(size_t size, size_t least);
 

@@ -31,10 +31,10 @@ Status check_bcopy(const EndpointHandle& endpoint, size_t length, unsigned flags
 
 Status check_atomic(const weft_atomic_t* atomic, unsigned flags) {
   WEFT_TRY(not_null(atomic != nullptr, "atomic"));
-  if (is_valid_atomic(raw_value(atomic->op), atomic->width)) [[likely]]
+  if (is_valid_atomic(uint32_t(atomic->op), atomic->width)) [[likely]]
     return check_flags(flags, kPlainFlags);
   return fail(Status::kInvalid, "op is %d and width %u: op must be a WEFT_ATOMIC_ value, and width 4 or 8",
-              int(raw_value(atomic->op)), atomic->width);
+              int(atomic->op), atomic->width);
 }
 
 // weft_am_short and weft_put_short set the message rate, so each first tries a path that calls nothing. Whatever that

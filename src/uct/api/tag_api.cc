@@ -18,6 +18,7 @@ Status check_space(uint32_t space) {
   WEFT_TRY(not_null(filter != nullptr, "filter"));
   if (filter->source != nullptr && &impl(filter->source).worker() != worker) [[unlikely]]
     return fail(Status::kInvalid, "the filter's source is an endpoint of another worker");
+  WEFT_TRY(check_flags(filter->flags, 0));
   return check_space(filter->space);
 }
 

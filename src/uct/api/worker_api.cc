@@ -10,7 +10,7 @@ weft_status_t weft_worker_create(weft_context_t* context, const weft_worker_para
   WEFT_REQUIRE(worker);
   weft_worker_params_t known;
   WEFT_CHECK(read_params(params, known));
-  if (const uint32_t mode = raw_value(known.thread_mode); mode > WEFT_THREAD_MULTI) {
+  if (const auto mode = uint32_t(known.thread_mode); mode > WEFT_THREAD_MULTI) {
     return refuse(__func__, fail(Status::kInvalid,
                                  "%d is no thread mode: thread_mode must be WEFT_THREAD_SINGLE, "
                                  "WEFT_THREAD_SERIALIZED or WEFT_THREAD_MULTI",
@@ -41,7 +41,8 @@ weft_status_t weft_worker_query(weft_worker_t* worker, weft_worker_attr_t* attr)
                                .thread_mode = weft_thread_mode_t(self.thread_mode()),
                                .address_length = self.address_length(),
                                .interface_count = self.interfaces().size(),
-                               .fd = self.sleep_set().fd()}));
+                               .fd = self.sleep_set().fd(),
+                               .reserved = 0}));
   return WEFT_OK;
 }
 
@@ -155,7 +156,8 @@ weft_status_t weft_interface_query(weft_interface_t* iface, weft_interface_attr_
                                .latency = properties.latency,
                                .bandwidth = properties.bandwidth,
                                .max_tag_short = weft::ucp::kLongestShort,
-                               .has_atomics = properties.has_atomics ? 1 : 0}));
+                               .has_atomics = properties.has_atomics ? 1 : 0,
+                               .reserved = 0}));
   return WEFT_OK;
 }
 

@@ -11,6 +11,16 @@
 
 namespace weft::uct {
 
+std::vector<const ucs::Setting*> all_settings(const Catalog& catalog) {
+  std::vector<const ucs::Setting*> declared(kCommonSettings.begin(), kCommonSettings.end());
+  declared.insert(declared.end(), kGpuSettings.begin(), kGpuSettings.end());
+  declared.insert(declared.end(), catalog.layer_settings.begin(), catalog.layer_settings.end());
+  for (const Transport& transport : catalog.transports) {
+    declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
+  }
+  return declared;
+}
+
 Context::Context(ucs::Settings settings, ucs::Log log)
     : settings_(std::move(settings)),
       log_(std::move(log)),
@@ -23,16 +33,10 @@ Context::Context(ucs::Settings settings, ucs::Log log)
       async_thread_(log_) {}
 
 Result<std::unique_ptr<Context>> Context::create(const Catalog& catalog, const char* const* overrides) {
-  std::vector<const ucs::Setting*> declared(kCommonSettings.begin(), kCommonSettings.end());
-  declared.insert(declared.end(), kGpuSettings.begin(), kGpuSettings.end());
-  declared.insert(declared.end(), catalog.layer_settings.begin(), catalog.layer_settings.end());
-  for (const Transport& transport : catalog.transports) {
-    declared.insert(declared.end(), transport.settings.begin(), transport.settings.end());
-  }
   // Whoever starts a setuid program must not choose the files that it reads and writes.
   const char* const* environment = getauxval(AT_SECURE) == 0 ? environ : nullptr;
   const auto sources = WEFT_TRY(ucs::gather_sources(overrides, environment, catalog.system_settings_file));
-  ucs::Settings settings = WEFT_TRY(ucs::Settings::read(declared, sources));
+  ucs::Settings settings = WEFT_TRY(ucs::Settings::read(all_settings(catalog), sources));
   Result<ucs::Log> log = ucs::Log::open(ucs::LogLevel(settings.get(kLogLevel)), settings.get(kLogFile));
   if (!log.ok()) return fail(log.status(), "%s: %s", settings.entry(kLogFile).describe().c_str(), last_error());
   std::unique_ptr<Context> context(new Context(std::move(settings), std::move(*log)));

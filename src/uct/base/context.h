@@ -17,6 +17,8 @@
 
 namespace weft::uct {
 
+std::vector<const ucs::Setting*> all_settings(const Catalog& catalog);
+
 class Context : public weft_context {
  public:
   static Result<std::unique_ptr<Context>> create(const Catalog& catalog, const char* const* overrides);

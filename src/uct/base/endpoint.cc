@@ -182,8 +182,6 @@ void Endpoint::on_idle() {
 }
 
 Status Endpoint::hold() {
-  if (!is_reply())
-    return fail(Status::kInvalid, "only a reply endpoint can be held; this one lasts until it is closed");
   ++holds_;
   retain();
   return Status::kOk;
@@ -223,7 +221,7 @@ bool Endpoint::may_let_go() {
   if (!refusal_) return true;
   std::array<std::byte, kSmallestMaxFrame> space;
   ByteWriter frame(space);
-  write_refusal(frame, refusal_);
+  write_refusal(frame, refusal_.raise());
   return link_->send(FrameType::kRefusal, frame.written(), false);
 }
 
@@ -272,7 +270,7 @@ void Endpoint::notify() {
 // ---- Lying dormant
 
 bool Endpoint::is_at_rest() const {
-  const bool is_referred_to = references_ != (is_reply() ? holds_ : 1);  // by a key, say, or a kept message
+  const bool is_referred_to = references_ != holds_ + (is_reply() ? 0 : 1);  // by a key, say, or a kept message
   return !gate_.any(Gate::kShut) && !is_referred_to && !advance_.linked() && pending_.empty() && has_credit() &&
          !initiator_.has_operations() && !initiator_.has_unreported() && target_.is_at_rest() &&
          (layer_part_ == nullptr || layer_part_->is_at_rest()) && link_->is_at_rest();

@@ -311,7 +311,7 @@ class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, pr
   bool in_pending_callback_ = false;
 
   uint32_t references_;
-  uint32_t holds_ = 0;  // of those, the user's on a reply endpoint
+  uint32_t holds_ = 0;  // of those, from weft_endpoint_hold
   ucs::Failure failure_;
   ucs::Failure refusal_;  // owed to the peer
   bool failure_reported_ = false;

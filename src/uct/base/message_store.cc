@@ -16,6 +16,15 @@ StoredMessage& stored(const Message& message) { return static_cast<StoredMessage
 
 }  // namespace
 
+// The program need not release what it has kept.
+MessageStore::~MessageStore() {
+  if (kept_bytes() == 0) return;
+  log_.info("a worker is destroyed with %zu bytes of kept messages never released", kept_bytes());
+  for (std::optional<ucs::MemoryPool>& pool : pools_) {
+    if (pool) pool->abandon();
+  }
+}
+
 Result<StoredMessage*> MessageStore::create(const weft_message_t& heading) {
   const unsigned size_class = std::bit_width((std::max<size_t>(heading.length, 1) - 1) >> kSmallestClass);
   std::optional<ucs::MemoryPool>& pool = pools_[size_class];

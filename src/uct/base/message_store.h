@@ -29,6 +29,7 @@ struct alignas(16) StoredMessage : Message {
 class MessageStore {
  public:
   MessageStore(size_t keep_limit, const ucs::Log& log) : keep_limit_(keep_limit), log_(log) {}
+  ~MessageStore();
 
   // With room for `heading.length` bytes, and a copy of the other fields.
   Result<StoredMessage*> create(const weft_message_t& heading);

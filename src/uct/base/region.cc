@@ -8,8 +8,6 @@
 namespace weft::uct {
 namespace {
 
-constexpr EnvelopeKind kKey{.tag = 0xb3, .version = 1, .name = "key"};
-
 // It leaves room for that of shared memory.
 constexpr size_t kLongestPart = 156;
 
@@ -29,7 +27,7 @@ Status Range::check(uint64_t address, uint64_t bytes, uint32_t right) const {
 }
 
 Result<Parts> unpack_key(Bytes packed, Range& range) {
-  return open_envelope(kKey, packed.first(std::min<size_t>(packed.size(), WEFT_PACKED_KEY_MAX)),
+  return open_envelope(kKeyEnvelope, packed.first(std::min<size_t>(packed.size(), WEFT_PACKED_KEY_MAX)),
                        std::as_writable_bytes(std::span(&range, 1)));
 }
 
@@ -50,7 +48,7 @@ const MemoryDomain::Registration* Region::registration(TransportCode code) const
 }
 
 Result<size_t> Region::pack_key(MutableBytes buffer) const {
-  EnvelopeWriter writer(kKey, buffer.first(std::min<size_t>(buffer.size(), WEFT_PACKED_KEY_MAX)));
+  EnvelopeWriter writer(kKeyEnvelope, buffer.first(std::min<size_t>(buffer.size(), WEFT_PACKED_KEY_MAX)));
   writer.write(range_);
   bool complete = true;
   for (const auto& [code, registration] : registrations_) {

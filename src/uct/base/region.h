@@ -36,6 +36,8 @@ struct Range {
   uint32_t misalignment = 0;  // of the first byte's own address, from 8 bytes
 };
 
+inline constexpr EnvelopeKind kKeyEnvelope{.tag = 0xb3, .version = 1, .name = "key"};
+
 // The parts point into `packed`.
 Result<Parts> unpack_key(Bytes packed, Range& range);
 

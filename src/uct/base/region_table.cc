@@ -40,7 +40,8 @@ Result<uint16_t> grant_access(const void* data, size_t length, const weft_memory
       is_on_host && (access & kWriting) != 0 && length != 0 && (params.flags & WEFT_MEMORY_UNPINNED) == 0;
   if (!is_checked || ucs::is_accessible(data, 1, true)) return uint16_t(access);
   if (params.access == 0) return uint16_t(access & ~kWriting);
-  return fail(Status::kInvalid, "cannot register %zu bytes at %p for writing: they are read-only", length, data);
+  return fail(Status::kInvalid,
+              "cannot register %zu bytes at %p for writing: they are read-only, or a device's mapping", length, data);
 }
 
 }  // namespace
@@ -145,7 +146,8 @@ RegionReader::~RegionReader() {
 }
 
 Result<RegionReader::Pin> RegionReader::pin(uint64_t key) {
-  std::shared_ptr<const Region>& cached = cache_[key % cache_.size()];
+  // Chosen keys may all be multiples of the cache's size, as addresses are.
+  std::shared_ptr<const Region>& cached = cache_[(key * ucs::kGoldenRatio >> 32) % cache_.size()];
   if (!cached || cached->range().key != key || cached->life().load(std::memory_order_relaxed) != Region::kAlive) {
     cached = table_.find(key);
   }

@@ -17,6 +17,8 @@ size_t Link::send_data(FrameType type, Bytes data) { return send(type, data, fal
 
 Status peer_process_ended() { return fail(Status::kPeerLost, "the peer's process has ended without closing"); }
 
+Status peer_has_closed() { return fail(Status::kPeerClosed, "the peer has closed its worker or its endpoint"); }
+
 Status check_wire_version(uint16_t version) {
   if (version == kWireVersion) return Status::kOk;
   return fail(
@@ -29,9 +31,9 @@ Status malformed(FrameType type, Bytes frame) {
   return fail(Status::kProtocol, "a frame of type %u and %zu bytes makes no sense", unsigned(type), frame.size());
 }
 
-void write_refusal(ByteWriter& writer, const ucs::Failure& failure) {
-  writer.write(int32_t(failure.status()));
-  writer.append(ucs::bytes_at(failure.message(), std::min(std::strlen(failure.message()), writer.room())));
+void write_refusal(ByteWriter& writer, Status status) {
+  writer.write(int32_t(status));
+  writer.append(ucs::bytes_at(last_error(), std::min(std::strlen(last_error()), writer.room())));
 }
 
 Status read_refusal(Bytes body) {

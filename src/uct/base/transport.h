@@ -110,8 +110,9 @@ class Link {
   friend class EndpointHandle;
 };
 
-// What every transport says of a peer that it knows to have died.
+// What every transport says of a peer that it knows to have died, and of one that has said goodbye.
 Status peer_process_ended();
+Status peer_has_closed();
 
 // Fails, naming both, unless a peer's is kWireVersion.
 Status check_wire_version(uint16_t version);
@@ -119,8 +120,8 @@ Status check_wire_version(uint16_t version);
 // Fails, naming the frame.
 Status malformed(FrameType type, Bytes frame);
 
-// The body of a refusal, in a frame or in a transport's own handshake: as much of the message as fits.
-void write_refusal(ByteWriter& writer, const ucs::Failure& failure);
+// The body of a refusal, in a frame or in a transport's own handshake: as much as fits of the cause in last_error().
+void write_refusal(ByteWriter& writer, Status status);
 
 // Records the peer's reason, and returns a status that is fit to pass on.
 Status read_refusal(Bytes body);
@@ -128,6 +129,10 @@ Status read_refusal(Bytes body);
 class Interface : public weft_interface {
  public:
   struct Properties {
+    [[nodiscard]] uint32_t device_operations() const {
+      return native_registered | (has_atomics ? uint32_t{WEFT_OP_ATOMIC} : 0);
+    }
+
     const char* transport;
     std::string device;
     size_t max_frame;  // at least kSmallestMaxFrame

@@ -298,12 +298,12 @@ void Worker::report_traffic() const {
     const Counters total = counters(*iface);
     if (total.sent.count + total.received.count + total.puts.count + total.gets.count + total.atomics.count == 0)
       continue;
-    log().report("worker %016" PRIx64 " over %s/%s: sent %" PRIu64 " messages (%" PRIu64 " bytes), received %" PRIu64
+    log().report("worker %016" PRIx64 " over %s: sent %" PRIu64 " messages (%" PRIu64 " bytes), received %" PRIu64
                  " messages (%" PRIu64 " bytes), puts %" PRIu64 " (%" PRIu64 " bytes), gets %" PRIu64 " (%" PRIu64
                  " bytes), atomics %" PRIu64 ", emulated %" PRIu64,
-                 identity_.id, iface->properties().transport, iface->properties().device.c_str(), total.sent.count,
-                 total.sent.payload_bytes(), total.received.count, total.received.payload_bytes(), total.puts.count,
-                 total.puts.bytes, total.gets.count, total.gets.bytes, total.atomics.count, total.emulated);
+                 identity_.id, iface->name().c_str(), total.sent.count, total.sent.payload_bytes(),
+                 total.received.count, total.received.payload_bytes(), total.puts.count, total.puts.bytes,
+                 total.gets.count, total.gets.bytes, total.atomics.count, total.emulated);
   }
 }
 

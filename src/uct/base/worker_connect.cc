@@ -80,8 +80,9 @@ Result<EndpointHandle*> Worker::connect(Bytes address, const weft_endpoint_param
     Result<Link*> connected = iface->connect(peer, params.iface != nullptr);
     if (!connected.ok()) {
       reasons.push_back(iface->name() + ": " + last_error());
-      if (connected.status() == Status::kSystem || connected.status() == Status::kNoMemory)
-        verdict = connected.status();
+      if (const Status why = connected.status();
+          why == Status::kSystem || why == Status::kNoMemory || why == Status::kTimedOut)
+        verdict = why;
       // A path that is there but has run out of something must not quietly give way to a far slower one.
       if (verdict != Status::kUnreachable) break;
       continue;

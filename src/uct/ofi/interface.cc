@@ -154,7 +154,9 @@ void OfiInterface::tick() {
   for (auto entry = peers_.begin(); entry != peers_.end();) {
     Peer& peer = entry->second;
     peer.idle_ticks = peer.users == 0 ? peer.idle_ticks + 1 : 0;
-    const bool is_over = peer.idle_ticks > kTicksBeforeRemoval;
+    // A fabric may number its messages by entry, as efa does, so there the two sides must not forget at different
+    // times.
+    const bool is_over = port_.offer().rank != 0 && peer.idle_ticks > kTicksBeforeRemoval;
     if (is_over) disconnect(peer);
     entry = is_over ? peers_.erase(entry) : std::next(entry);
   }

@@ -17,19 +17,15 @@ Kind kind_of(const Transfer& transfer) {
 
 // ---- Connecting
 
-uint32_t OfiLink::own_operations() const {
-  return ofi_.properties().native_registered | (ofi_.properties().has_atomics ? uint32_t{WEFT_OP_ATOMIC} : 0);
-}
-
 Status OfiLink::prepare(ByteWriter& terms) {
   terms.write(ofi_.port().tag());
-  terms.write(own_operations());
+  terms.write(ofi_.properties().device_operations());
   return ofi_.prepare_for_link();
 }
 
 Status OfiLink::start(Bytes peer_path, ByteReader& peer_terms) {
   const auto peer_device = peer_terms.read<uint32_t>();
-  meet(peer_device, own_operations() & peer_terms.read<uint32_t>());
+  meet(peer_device, ofi_.properties().device_operations() & peer_terms.read<uint32_t>());
   if (ofi_.port().max_inject() < kPacketOverhead + kLongestDirect) never_send_directly();
   return ucs::without_exceptions([&] {
     peer_ = WEFT_TRY(ofi_.find_peer(peer_path));

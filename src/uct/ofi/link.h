@@ -35,7 +35,6 @@ class OfiLink final : public RdmaLink {
   [[nodiscard]] bool holds_back(const Transfer& /*atomic*/) const override { return true; }
   bool take_answer(Transfer& atomic) override;
 
-  [[nodiscard]] uint32_t own_operations() const;
   void submit(Request* request, const DeviceAddress& remote = {}, Transfer* transfer = nullptr);
   bool post_refused();
   bool has_taken(Status status);

@@ -53,9 +53,10 @@ class ExtraVariables {
  private:
   // The default monitor patches libc, and Weft has a cache of its own. But cxi takes no registration from its caller,
   // so it is left Slingshot's own monitor, which is a kernel module.
-  const std::array<const char*, 2> assignments_{
+  const std::array<const char*, 3> assignments_{
       access("/dev/kdreg2", R_OK) == 0 ? "FI_MR_CACHE_MONITOR=kdreg2" : "FI_MR_CACHE_MONITOR=disabled",
-      "FI_AV_REMOVE_CLEANUP=1",  // so that a peer's requests can be ended
+      "FI_AV_REMOVE_CLEANUP=1",   // so that a peer's requests can be ended
+      "FI_CXI_PROV_KEY_CACHE=0",  // or a closed region stays open to peers
   };
   char** users_ = environ;
   char** ours_;

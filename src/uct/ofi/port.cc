@@ -106,6 +106,12 @@ Status Port::open() {
                 [&](auto** out) { return fi_endpoint(domain_.get(), offer_.info.get(), out, nullptr); }));
   WEFT_TRY(check(fi_ep_bind(endpoint_.get(), &addresses_->fid, 0), "bind an address vector"));
   WEFT_TRY(check(fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "bind a completion queue"));
+  if (offer_.core == "efa") {  // which aborts on an error that it cannot queue
+    fi_eq_attr plain{};
+    WEFT_TRY(make(events_, "open an event queue",
+                  [&](auto** out) { return fi_eq_open(fabric_.get(), &plain, out, nullptr); }));
+    WEFT_TRY(check(fi_ep_bind(endpoint_.get(), &events_->fid, 0), "bind an event queue"));
+  }
   WEFT_TRY(check(fi_enable(endpoint_.get()), "enable an endpoint"));
 
   Name name{};

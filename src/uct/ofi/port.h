@@ -102,6 +102,7 @@ class Port final : public RdmaDevice {
 
   const Offer& offer_;
   Owned<fid_fabric> fabric_;
+  Owned<fid_eq> events_;
   Owned<fid_domain> domain_;
   Owned<fid_av> addresses_;
   Owned<fid_cq> queue_;

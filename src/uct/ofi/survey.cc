@@ -123,6 +123,8 @@ Offer::Offer(const fi_info& found) : info(fi_dupinfo(&found)) {
   if (!info) throw std::bad_alloc();
   info->tx_attr->op_flags = 0;  // each request has its own
   core = ucs::to_lower(provider().substr(0, provider().find(';')));
+  // Otherwise it runs libfabric's shm underneath, and then gives no wait descriptor.
+  if (core == "efa") info->caps = (info->caps | FI_REMOTE_COMM) & ~FI_LOCAL_COMM;
   name = std::string(info->domain_attr->name != nullptr ? info->domain_attr->name : core) + ":" + core;
   ip = ip_in(info->src_addr);
   const auto* place = std::ranges::find(kSoftware, core);

@@ -59,7 +59,7 @@ Status Control::serve(ucs::Packet& packet) {
   ByteReader reader(packet.data);
   const auto header = reader.read<ControlHeader>();
   WEFT_TRY(check_wire_version(header.version));
-  if (header.kind == Kind::kGoodbye) return fail(Status::kPeerClosed, "the peer has closed its worker or its endpoint");
+  if (header.kind == Kind::kGoodbye) return peer_has_closed();
   if (header.kind == Kind::kRefusal) return read_refusal(reader.rest());
   return listener_.on_packet(header.kind, reader, packet.descriptors);
 }
@@ -70,7 +70,7 @@ void Control::refuse(const ucs::Descriptor& socket, Status status) {
   std::array<std::byte, kMaxPacket> space;
   ByteWriter writer(space);
   writer.write(ControlHeader{kWireVersion, Kind::kRefusal});
-  write_refusal(writer, failure);
+  write_refusal(writer, status);
   static_cast<void>(ucs::send_packet(socket, writer.written()));  // the peer sees the hang-up in any case
   static_cast<void>(failure.raise());
 }

@@ -198,6 +198,8 @@ void ShmLink::wake_writer() {
 
 std::string ShmLink::describe() const {
   if (channel_.size() == 0) return "it has never been used";
+  if (control_.is_sending())
+    return "its handshake waits: the socket is full, or this user has too many descriptors in flight (ulimit -n)";
   if (peer_ == nullptr) return "the peer's background thread has not answered: is its process stopped?";
   return full_ ? ucs::format("the ring is full, with %zu bulk buffers in flight, until the peer calls progress",
                              bulk_.size())

@@ -10,6 +10,13 @@ namespace weft::uct::shm {
 
 using Kind = Control::Kind;
 
+namespace {
+
+// The bell of a channel that the peer has not mapped. It sets its own before kWelcome.
+constexpr uint64_t kUnopened = UINT64_MAX;
+
+}  // namespace
+
 ShmLink::ShmLink(ShmInterface& iface, ucs::Descriptor socket, pid_t pid)
     : iface_(iface),
       pid_(pid),
@@ -19,6 +26,7 @@ ShmLink::ShmLink(ShmInterface& iface, ucs::Descriptor socket, pid_t pid)
 
 ShmLink::~ShmLink() {
   if (!closed_) control_.say_goodbye();
+  if (channel_.size() != 0) reader_.leave();
 }
 
 // ---- Opening
@@ -61,7 +69,7 @@ Status ShmLink::send_open() {
   const size_t size = Channel::size(introduction.ring_size);
   auto channel = std::make_shared<ucs::SharedSegment>(WEFT_TRY(ucs::SharedSegment::create("weft-channel", size, size)));
   map_channel(std::move(channel->mapping), introduction.ring_size, 0);
-  out_->bell.store(1, std::memory_order_relaxed);  // any bit will do: the peer sets its own before kWelcome
+  out_->bell.store(kUnopened, std::memory_order_relaxed);
 
   std::vector<int> descriptors = iface_.shared_descriptors();
   descriptors.push_back(channel->fd.get());
@@ -156,7 +164,9 @@ Status ShmLink::check_peer() {
 
 Status ShmLink::check_process() const {
   if (peer_ != nullptr) WEFT_TRY(peer_->check());
-  const bool is_gone = (peer_ == nullptr && end_) || (pid_ != 0 && kill(pid_, 0) != 0 && errno == ESRCH);
+  // A peer that has mapped the channel reads what is in it, though its kWelcome has not come through.
+  const bool has_refused = peer_ == nullptr && end_ && (out_ == nullptr || out_->bell.load() == kUnopened);
+  const bool is_gone = has_refused || (pid_ != 0 && kill(pid_, 0) != 0 && errno == ESRCH);
   return is_gone ? peer_process_ended() : Status::kOk;
 }
 
@@ -204,10 +214,8 @@ void ShmLink::settle() {
     return;
   }
   iface_.remove_receiver(*this);
-  if (peer_ != nullptr) {
-    reader_.leave();
-    wake_writer();
-  }
+  if (channel_.size() != 0) reader_.leave();
+  if (peer_ != nullptr) wake_writer();
   if (!bulk_.empty()) reclaim_bulk();
   if (!bulk_.empty()) return watch_credit();  // the peer has yet to read them
   delete this;

@@ -88,6 +88,7 @@ bool Peer::allows_cma() {
 const char* Peer::cma_denial() const {
   if (cma_ != Cma::kDenied) return nullptr;
   if (denial_ == 0) return "it is in another PID namespace";
+  if (denial_ == ESRCH) return "its main thread has ended";
   if (denial_ == ENOSYS)
     return "a seccomp filter, or a kernel without CONFIG_CROSS_MEMORY_ATTACH, forbids process_vm_readv";
   return "process_vm_readv is not permitted: see Yama's kernel.yama.ptrace_scope, and a container's seccomp filter";
@@ -112,14 +113,12 @@ Status Peer::copy(bool to_peer, Pieces& local, uint64_t address) {
                   " in the peer: a page there, or of the local buffer, is not "
                   "mapped or is protected",
                   to_peer ? "to" : "from", address);
-    } else if (errno == ESRCH) {
-      WEFT_TRY(check());
-      return peer_process_ended();
     } else if (errno == ENOMEM) {
       return ucs::fail_errno("cannot copy to or from the peer");
     } else {
-      cma_ = Cma::kDenied;
       denial_ = errno;
+      WEFT_TRY(check());
+      cma_ = Cma::kDenied;
       return Status::kUnsupported;
     }
   }

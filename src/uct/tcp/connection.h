@@ -75,7 +75,7 @@ class Connection : public ListNode<Connection> {
   [[nodiscard]] int fd() const { return socket_.get(); }
   [[nodiscard]] size_t device() const { return device_; }
   [[nodiscard]] uint64_t serial() const { return serial_; }
-  [[nodiscard]] bool has_ended() const { return bool(end_) || write_failed_; }
+  [[nodiscard]] bool has_ended() const { return bool(end_) || write_error_ != 0; }
   [[nodiscard]] bool is_blocked() const { return blocked_; }
 
  private:
@@ -119,7 +119,7 @@ class Connection : public ListNode<Connection> {
   size_t out_begin_ = 0;
   bool gathering_ = false;
   bool blocked_ = false;  // the socket has refused some of the output
-  bool write_failed_ = false;
+  int write_error_ = 0;
   uint64_t written_in_round_ = 0;
   Time written_at_{};
   size_t farewell_bytes_ = 0;  // at the end of the output so far, those that only say that something has closed

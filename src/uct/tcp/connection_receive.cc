@@ -47,7 +47,8 @@ size_t Connection::read_some(MutableBytes space) {
       syscall(SYS_recvfrom, fd(), space.data(), space.size(), 0, nullptr, nullptr);  // as in write_some
   read_was_full_ = length == ssize_t(space.size());
   if (length > 0) return length;
-  if (length == 0 || errno != EAGAIN) read_error_ = length == 0 ? ECONNRESET : errno;
+  if (length == 0) read_error_ = write_error_ != 0 ? write_error_ : ECONNRESET;  // a write may have taken the cause
+  if (length < 0 && errno != EAGAIN) read_error_ = errno;
   return 0;
 }
 
@@ -122,7 +123,7 @@ Status Connection::deliver_input(unsigned& count) {
     if (channel != nullptr && header.type != kCloseChannel) [[likely]] {
       channel->endpoint_->receive(FrameType(header.type), payload);
     } else if (channel != nullptr) {
-      channel->endpoint_->on_failure(fail(Status::kPeerClosed, "the peer has closed its worker or its endpoint"));
+      channel->endpoint_->on_failure(peer_has_closed());
     } else if (id < 2 || id / 2 > (id % 2 == 0 ? opened_there_ : opened_here_)) {
       return fail(Status::kProtocol, "the peer sent a frame on channel %u, which was never opened", id / 2);
     }

@@ -50,7 +50,7 @@ size_t Channel::send_data(FrameType type, Bytes data) {
 bool Connection::make_room(Channel& channel, size_t length) {
   if (!has_room(length + sizeof(FrameHeader)) && !blocked_) write();
   Status status = end_.raise();
-  if (!end_ && !write_failed_ && take_output_buffer() && has_room(length + sizeof(FrameHeader))) {
+  if (!end_ && write_error_ == 0 && take_output_buffer() && has_room(length + sizeof(FrameHeader))) {
     status = channel.id_ != 0 ? Status::kOk : ucs::without_exceptions([&] { return number(channel); });
     if (status == Status::kOk) return true;
   } else if (!has_ended() && out_ == nullptr) {
@@ -119,7 +119,7 @@ void Connection::gather() {
 
 void Connection::write() {
   writer_.cancel();
-  if (!socket_ || write_failed_) return;  // establish writes it all
+  if (!socket_ || write_error_ != 0) return;  // establish writes it all
   if (out_begin_ != out_end_) {
     iovec all{out_ + out_begin_, out_end_ - out_begin_};
     out_begin_ += write_some({&all, 1});
@@ -169,7 +169,7 @@ size_t Connection::write_some(std::span<iovec> pieces) {
   if (written >= 0) return written;
   if (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM) return 0;
   // The end is left to receive(), as what the peer sent before it went comes first.
-  write_failed_ = true;
+  write_error_ = errno;
   shutdown(socket_.get(), SHUT_RDWR);
   return 0;
 }
@@ -178,7 +178,7 @@ void Connection::after_write() {
   engine_.note_write();
   written_in_round_ = engine_.round();
   written_at_ = ucs::now();
-  const bool blocked = out_begin_ != out_end_ && !write_failed_;
+  const bool blocked = out_begin_ != out_end_ && write_error_ == 0;
   if (blocked != std::exchange(blocked_, blocked)) engine_.watch_for_room(*this, blocked);
   gathering_ = blocked;
   if (blocked) {
@@ -188,7 +188,7 @@ void Connection::after_write() {
   writable_.stop();
   if (out_ != nullptr) engine_.output_buffers().put(std::exchange(out_, nullptr));
   out_begin_ = out_end_ = out_limit_ = 0;
-  if (waiting_.empty() || write_failed_) return;
+  if (waiting_.empty() || write_error_ != 0) return;
 
   List<Channel, Waiting> round;
   round.take_all(waiting_);

@@ -10,12 +10,10 @@ namespace {
 
 // The reason is in last_error().
 void refuse(const ucs::Descriptor& socket, Status status) {
-  ucs::Failure failure;
-  failure.capture(status);
   std::array<std::byte, kSmallestMaxFrame> space;
   ByteWriter writer(space);
   writer.write(Preamble{.kind = Preamble::Kind::kRefusal});
-  write_refusal(writer, failure);
+  write_refusal(writer, status);
   send(socket.get(), space.data(), writer.written().size(), MSG_NOSIGNAL);
 }
 

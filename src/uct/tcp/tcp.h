@@ -18,7 +18,8 @@ inline constexpr ucs::RangeSetting kPortRange{
 
 inline constexpr ucs::SizeSetting kSocketBuffer{
     {"WEFT_TCP_SOCKET_BUFFER", "0",
-     "The size of each socket's send and receive buffers. With 0, the kernel tunes them."},
+     "The size of each socket's send and receive buffers. With 0, the kernel tunes them. Any other size is capped "
+     "by net.core.rmem_max and wmem_max."},
     0,
     1 << 30};
 

@@ -70,7 +70,7 @@ TEST_F(Dormancy, ASourceThatWasProbedInVainComesToRest) {
   far.habit = Party::kHolds;
   send(near.connect(far), {0, 0});
   run({&near, &far}, [&] { return far.held != nullptr; });
-  const weft_tag_filter_t filter{7, UINT64_MAX, far.held, 0};
+  const weft_tag_filter_t filter{7, UINT64_MAX, far.held, 0, 0};
   auto info = weft_tag_info_t{};
   expect_status(weft_tag_probe(far.worker, &filter, &info, sizeof info, nullptr), WEFT_ERR_NOT_FOUND);
   run({&near, &far}, [&] { return far.has_dormant(1); });
@@ -107,7 +107,7 @@ TEST_F(Dormancy, TaggedMessagesKeepTheirCreditAndTheirSource) {
     Bytes data = pattern(6 * kKiB, tag), copy(data.size());
     const weft_iov_t from{data.data(), data.size(), nullptr}, to{copy.data(), copy.size(), nullptr};
     const weft_envelope_t envelope{tag, 0, 0, 0};
-    const weft_tag_filter_t filter{tag, UINT64_MAX, source, 0};
+    const weft_tag_filter_t filter{tag, UINT64_MAX, source, 0, 0};
     Done sent;
     Received received;
     expect_status(weft_tag_send(endpoint, &envelope, &from, 1, WEFT_REMOTE_COMPLETE, &sent), WEFT_IN_PROGRESS);

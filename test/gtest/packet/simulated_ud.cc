@@ -12,7 +12,6 @@
 namespace weft::uct::simulated {
 namespace {
 
-constexpr TransportCode kCode = 200;
 constexpr size_t kMtu = 1024;
 
 sockaddr_in loopback(uint16_t port) { return {AF_INET, port, {htonl(INADDR_LOOPBACK)}, {}}; }

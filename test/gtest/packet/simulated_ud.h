@@ -8,6 +8,7 @@
 
 namespace weft::uct::simulated {
 
+inline constexpr TransportCode kCode = 200;
 inline constexpr double kUsualLatency = 1e-6;
 inline double latency = kUsualLatency;  // that new interfaces claim: what is sent at shorter intervals is a burst
 inline std::atomic<unsigned> percent_lost = 0;

@@ -29,7 +29,7 @@ TEST_P(EveryTransport, ADeadPeerFailsTheReceivesThatNameItThoughNothingWasEverSe
       return;
     }
     const Link doomed = side.connect(1);
-    const Receive named(side, {0, 0, doomed, 0}, 8);
+    const Receive named(side, {0, 0, doomed, 0, 0}, 8);
     const Receive anybody(side, exactly(1), 8);
     const Receive other(side, exactly(2, side.connect(2)), 8);
     side.barrier();

@@ -17,8 +17,8 @@ std::string in_hex(std::uint64_t id) {
 TEST_F(Api, AMessageTakesTheOldestReceiveThatItMatchesWhateverTheirMasks) {
   run([](Side& side) {
     const Link link = side.connect();
-    const weft_tag_filter_t filters[] = {{0x1200, 0xff00, nullptr, 0}, exactly(0x1234, link), kAnything,
-                                         {0xff34, 0xff, link, 0},      exactly(0x1234),       {0, 0, link, 0}};
+    const weft_tag_filter_t filters[] = {{0x1200, 0xff00, nullptr, 0, 0}, exactly(0x1234, link), kAnything,
+                                         {0xff34, 0xff, link, 0, 0},      exactly(0x1234),       {0, 0, link, 0, 0}};
     Receive stranger(side, exactly(0x1235), 8);
     std::deque<Receive> receives;
     for (const weft_tag_filter_t& filter : filters) receives.emplace_back(side, filter, 8);
@@ -147,7 +147,7 @@ TEST_F(Api, AHundredThousandReceivesOrMessagesAreMatchedInAnyOrder) {
     const auto post_all = [&] {
       for (std::uint64_t number = kCount; number-- != 0;) {
         const weft_tag_filter_t filter = {number << 4, ~std::uint64_t{number % 2 == 0 ? 7U : 15U},
-                                          number % 3 == 0 ? nullptr : static_cast<weft_endpoint_t*>(link), 0};
+                                          number % 3 == 0 ? nullptr : static_cast<weft_endpoint_t*>(link), 0, 0};
         slots[number].callback = [](weft_receive_t* self, weft_status_t status, const weft_tag_info_t* info) {
           expect_ok(status);
           static_cast<Slot*>(self)->tag = info->envelope.tag;
@@ -178,7 +178,7 @@ TEST_F(Api, TheDescriptionAndTheStallWarningTellOfWaitingSendsAndReceives) {
         send.await();
       },
       [](Side& side) {
-        Receive mistaken(side, {0xabd, 0xfff, side.connect(), 0}, 8);
+        Receive mistaken(side, {0xabd, 0xfff, side.connect(), 0, 0}, 8);
         side.until([] { return occurrences(logged_text(), "has matched nothing") != 0; });
         const std::string peer = "from worker " + in_hex(side.worker_id());
         for (const std::string& text : {description_of(side.worker()), logged_text()}) {
@@ -254,7 +254,7 @@ TEST_F(Api, BadTaggedCallsAreRefusedByNameAndChangeNothing) {
     weft_worker_t* other = nullptr;
     expect_ok(weft_worker_create(side.context(), nullptr, &other));
     const weft_tag_filter_t named = exactly(1, link);
-    const weft_tag_filter_t no_space = {0, 0, nullptr, WEFT_TAG_SPACES};
+    const weft_tag_filter_t no_space = {0, 0, nullptr, WEFT_TAG_SPACES, 0};
     weft_receive_t receive = {[](auto...) { fail("a receive that was refused has completed"); }, nullptr};
     weft_receive_t silent = {nullptr, nullptr};
     expect_error(weft_tag_receive(nullptr, &named, &piece, 1, 0, &receive), kInvalid, {"weft_tag_receive", "worker"});

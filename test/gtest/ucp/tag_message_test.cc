@@ -99,7 +99,7 @@ TEST_P(EveryPath, AnEnvelopeArrivesAsItWasSentAndMatchesOnlyInItsSpace) {
         for (std::uint32_t space = WEFT_TAG_SPACES; space-- != 0;) {
           for (const auto& [sent, length] : messages) {
             if (sent.space != space) continue;
-            const Receive receive(side, {0, 0, nullptr, space}, length);
+            const Receive receive(side, {0, 0, nullptr, space, 0}, length);
             receive.expect(sent.tag, length);
             const weft_tag_info_t info = receive.info.value_or(weft_tag_info_t{});
             const bool has = sent.has_immediate != 0;

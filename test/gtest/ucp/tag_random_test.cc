@@ -88,7 +88,7 @@ class Referee {
   void step() {
     const int rank = 1 + static_cast<int>(dice_.below(2));
     weft_endpoint_t* source = dice_.one_in(2) ? static_cast<weft_endpoint_t*>(links_[rank - 1]) : nullptr;
-    const Wish wish{{dice_.tag(), dice_.mask(), source, std::uint32_t(dice_.below(2))}, side_.worker_id(rank)};
+    const Wish wish{{dice_.tag(), dice_.mask(), source, std::uint32_t(dice_.below(2)), 0}, side_.worker_id(rank)};
     const std::uint64_t choice = dice_.below(10);
     if (choice < 5) return post(wish);
     if (choice < 9) return look(wish, choice == 8);
@@ -97,9 +97,9 @@ class Referee {
 
   void finish() {
     while (!posted_.empty()) cancel(posted_.begin());
-    while (!unexpected_.empty()) post({{0, 0, nullptr, unexpected_.front().envelope.space}, 0});
+    while (!unexpected_.empty()) post({{0, 0, nullptr, unexpected_.front().envelope.space, 0}, 0});
     for (const auto& [receive, letter] : matches_) expect_letter(*receive, letter);
-    for (const std::uint32_t space : {0, 1}) EXPECT_FALSE(probe(side_, {0, 0, nullptr, space}));
+    for (const std::uint32_t space : {0, 1}) EXPECT_FALSE(probe(side_, {0, 0, nullptr, space, 0}));
   }
 
  private:
@@ -207,7 +207,7 @@ void receive_stream(Side& side, const Link& link, int thread, std::list<Letter> 
   std::deque<Wish> wishes;
   const auto draw_wish = [&](std::uint64_t mask) {
     weft_endpoint_t* source = dice.one_in(2) ? static_cast<weft_endpoint_t*>(link) : nullptr;
-    return Wish{{dice.tag() | thread << 8, mask | kStreamBits, source, 0}, side.worker_id()};
+    return Wish{{dice.tag() | thread << 8, mask | kStreamBits, source, 0, 0}, side.worker_id()};
   };
   for (std::uint64_t step = 0; step < 2 * kLettersEach; ++step) {
     const Wish wish = draw_wish(dice.mask());
@@ -229,7 +229,7 @@ void receive_stream(Side& side, const Link& link, int thread, std::list<Letter> 
     receives.emplace_back(side, wishes.emplace_back(draw_wish(0)).filter, dice.length());
   }
 
-  const weft_tag_filter_t end = {std::uint64_t(thread), UINT64_MAX, nullptr, 1};
+  const weft_tag_filter_t end = {std::uint64_t(thread), UINT64_MAX, nullptr, 1, 0};
   Receive(side, end, 0).expect(0, 0);
   for (Receive& receive : receives) weft_tag_cancel(side.worker(), &receive);
   for (std::size_t index = 0; index < receives.size(); ++index) {

@@ -20,9 +20,9 @@ constexpr const char* kDirectFrom = "WEFT_TAG_CMA_SIZE=256k";
 
 constexpr weft_envelope_t tagged(std::uint64_t tag) { return {tag, 0, 0, 0}; }
 constexpr weft_tag_filter_t exactly(std::uint64_t tag, weft_endpoint_t* source = nullptr) {
-  return {tag, UINT64_MAX, source, 0};
+  return {tag, UINT64_MAX, source, 0, 0};
 }
-constexpr weft_tag_filter_t kAnything = {0, 0, nullptr, 0};
+constexpr weft_tag_filter_t kAnything = {};
 
 // Pieces that lie apart, each between bytes that must not change.
 class Scattered {

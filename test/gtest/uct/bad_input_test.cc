@@ -227,6 +227,13 @@ TEST_F(Api, UnknownHandlerIdsFlagsAndModesAreRefusedByName) {
     refused(weft_memory_allocate(side.context(), 8, &memory_params, &memory), {"flag"});
     memory_params = params_for({.access = kUnknownFlag});
     refused(weft_memory_register(side.context(), &good.word, 8, &memory_params, &memory), {"access"});
+    memory_params = params_for({});
+    memory_params.gpu = 1;
+    refused(weft_memory_allocate(side.context(), 8, &memory_params, &memory), {"gpu is 1"});
+    weft_tag_filter_t filter{};
+    filter.flags = 1;
+    weft_tag_info_t info;
+    refused(weft_tag_probe(side.worker(), &filter, &info, sizeof info, nullptr), {"flag"});
 
     weft_worker_t* worker = nullptr;
     const weft_worker_params_t params = {sizeof params, static_cast<weft_thread_mode_t>(3), nullptr, nullptr};
@@ -314,6 +321,15 @@ TEST_F(Api, HandlesThatDoNotBelongTogetherAreRefused) {
     expect_ok(weft_worker_create(side.context(), nullptr, &second));
     const weft_endpoint_params_t params = {sizeof params, query(weft_endpoint_query, other).iface, nullptr, 0};
     refused(weft_connect(second, side.address().data(), side.address().size(), &params, &endpoint), {"interface"});
+
+    const weft_envelope_t envelope{};
+    const weft_tag_filter_t any{};
+    weft_tag_info_t info;
+    weft_claim_t* claim = nullptr;
+    side.complete([&](auto*) { return weft_tag_send_short(other, &envelope, nullptr, 0, 0); });
+    side.until(
+        [&] { return claim != nullptr || weft_tag_probe(side.worker(), &any, &info, sizeof info, &claim) == WEFT_OK; });
+    refused(weft_tag_receive_claimed(second, claim, nullptr, 0, 0, nullptr), {"another worker"});
     expect_ok(weft_worker_destroy(second));
     good.expect_nothing_happened(side);
   });

@@ -72,7 +72,6 @@ test_gtest_conformance_SOURCES += \
   test/gtest/gpu/memory_test.cc \
   test/gtest/gpu/sharing_test.cc \
   test/gtest/gpu/staging_test.cc
-test/gtest/gpu/%.$(OBJEXT): CXXFLAGS += -Og -g1
 else
 test_gtest_conformance_SOURCES += test/gtest/support/no_gpu.cc
 endif
@@ -88,11 +87,9 @@ test_gtest_conformance_SOURCES += \
   test/gtest/verbs/faults.cc \
   test/gtest/verbs/faults.h \
   test/gtest/verbs/pool_test.cc
-test/gtest/verbs/%.$(OBJEXT): CXXFLAGS += -Og -g1
 endif
 
-# The tests' time goes in the library and the harness. Optimising their bodies would only double the time to build them.
-test/gtest/uct/%.$(OBJEXT): CXXFLAGS += -Og -g1
-test/gtest/ucp/%.$(OBJEXT): CXXFLAGS += -Og -g1
-test/gtest/ofi/%.$(OBJEXT): CXXFLAGS += -Og -g1
+CONFORMANCE_BODIES = $(foreach folder,gpu ofi ucp uct verbs,test/gtest/$(folder)/%.$(OBJEXT))
+$(CONFORMANCE_BODIES): CXXFLAGS = $(TEST_BODY_CXXFLAGS)
+$(CONFORMANCE_BODIES): WEFT_FLAGS = $(TEST_BODY_FLAGS)
 endif

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "support/confinement.h"
 #include "support/harness.h"
 #include "support/usage.h"
@@ -264,6 +266,28 @@ TEST_P(EveryTransport, EverythingWorksWhereMembarrierIsDenied) {
       EXPECT_EQ(logged_text(), "");
     });
   }
+}
+
+TEST_F(Api, ASenderThatCannotTakeItsPeersWelcomeLeavesWhatItSentWhole) {
+  run(
+      [](Side& sender) {
+        const auto receiver = sender.hear<pid_t>();
+        while (!is_stopped(receiver)) nap(1ms);
+        sender.connect().send(kBcopy, pattern(8 * kKiB, 1));
+        const std::size_t usual = limit_descriptors(3);
+        expect_system(kill(receiver, SIGCONT) == 0);
+        expect_words(sender.next_failure().message, {"descriptor"});
+        limit_descriptors(usual);
+        sender.settle();
+        sender.tell(0);
+      },
+      [](Side& receiver) {
+        receiver.listen();
+        receiver.tell(getpid());
+        raise(SIGSTOP);
+        receiver.hear<int>(kPartner, kAway);
+        expect_bytes(receiver.receive(), pattern(8 * kKiB, 1));
+      });
 }
 
 }  // namespace

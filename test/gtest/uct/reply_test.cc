@@ -113,6 +113,29 @@ TEST_P(EveryPath, AReplyEndpointCannotBeClosedNorReleasedMoreOftenThanHeld) {
       });
 }
 
+TEST_F(Api, AnEndpointThatIsHeldOutlivesItsClose) {
+  run([](Side& side) {
+    const Link link = side.connect();
+    expect_ok(weft_endpoint_hold(link));
+    link.close();
+    side.settle();
+    expect_error(link.try_send(kShort, {}), WEFT_ERR_CANCELED, {"closed"});
+    expect_error(weft_endpoint_close(link, 0, nullptr), WEFT_ERR_INVALID, {"already closed"});
+    expect_ok(weft_endpoint_release(link));
+  });
+}
+
+TEST_F(Api, DestroyingAWorkerFreesItsKeptMessagesWithoutAWarning) {
+  run([](Side& side) {
+    const weft_message_t* kept = nullptr;
+    side.handle(kId, [&](const weft_message_t& message) { expect_ok(weft_message_keep(&message, &kept)); });
+    side.connect().send_number(0);
+    side.until([&] { return kept != nullptr; });
+    side.destroy_worker();
+    EXPECT_EQ(logged_text(), "");
+  });
+}
+
 TEST_P(EveryPath, AReplyEndpointIsReportedOnlyWhileHeldAndThenOutlivesItsPeer) {
   constexpr unsigned kHoldId = 9;
   run(

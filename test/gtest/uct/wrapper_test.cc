@@ -143,9 +143,11 @@ TEST(Wrapper, WaitsRetriesAndKeepsHandlersAcrossAMove) {
     worker.wait([&] { return received == kMessages; });
     worker.signal();
     EXPECT_FALSE(worker.wait_for(1ms, [] { return false; }));
+    EXPECT_FALSE(worker.wait_for(-5ns, [] { return false; }));
 
     Completion closed;
-    expect_accepted(closed.track(endpoint.close(0, &closed)));
+    expect_status(endpoint.close(&closed, WEFT_WAIT), WEFT_ERR_INVALID);
+    expect_accepted(closed.track(endpoint.close(&closed)));
     EXPECT_FALSE(endpoint);
     EXPECT_TRUE(worker.wait_for(kPatience, [&] { return closed.done(); }));
   });

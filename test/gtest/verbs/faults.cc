@@ -108,7 +108,7 @@ ibv_srq* ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* attributes) {
 
 ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
   ibv_qp_cap& wanted = attributes->cap;
-  if (faults().no_inline && wanted.max_inline_data != 0) return refuse<ibv_qp>(EINVAL);
+  if (faults().no_inline && wanted.max_inline_data != 0) return nullptr;  // with no errno, as bnxt_re
   if (faults().one_piece && std::max(wanted.max_send_sge, wanted.max_recv_sge) > 1) return refuse<ibv_qp>(EINVAL);
   ibv_qp* pair = real<decltype(ibv_create_qp)>(__func__)(domain, attributes);
   if (faults().no_inline) wanted.max_inline_data = 0;

@@ -27,9 +27,9 @@ typedef struct weft_envelope {
   uint32_t space;
 } weft_envelope_t;
 
-/* Sends the pieces as one message. After WEFT_OK, or the completion, they are free again: a long message completes only
- * once a receive has matched it. It takes every WEFT_ operation flag. A flush or a fence
- * waits for a send that is in progress only if that has no completion. */
+/* Sends the pieces as one message. After WEFT_OK, or the completion, they are free again: a message longer than
+ * max_tag_short may wait for a receive to match it. It takes WEFT_MORE and the _COMPLETE and _BUFFER flags. A flush or
+ * a fence waits for a send that is in progress only if that has no completion. */
 WEFT_API weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* envelope, const weft_iov_t* iov,
                                      size_t iov_count, unsigned flags, weft_completion_t* completion);
 
@@ -42,10 +42,11 @@ typedef struct weft_tag_filter {
   uint64_t tag;
   uint64_t mask; /* The bits of the tag that must be equal: UINT64_MAX for all. */
   /* Null for any source; else only messages from this endpoint's peer, whichever endpoint they come by. If that peer is
-   * lost, the receive fails, as does a later receive or probe that finds no message. Closing the endpoint cancels it.
-   */
+   * lost or closes its worker, the receive fails, as does a later receive or probe that finds no message. Closing the
+   * endpoint cancels it. */
   weft_endpoint_t* source;
   uint32_t space;
+  uint32_t flags; /* None yet. */
 } weft_tag_filter_t;
 
 /* Describes a message. Filled by Weft; later versions may add fields at the end. */
@@ -55,9 +56,10 @@ typedef struct weft_tag_info {
   size_t length;   /* As it was sent. */
 } weft_tag_info_t;
 
-/* A receive under way. The caller owns it, and keeps it alive until its callback has been called, which happens exactly
- * once for each call that returned WEFT_IN_PROGRESS. With WEFT_ERR_TRUNCATED, the buffer holds the start of a message
- * that was longer. `info` is null if no message was matched, and is valid until the callback returns. */
+/* A receive under way. The caller owns it, zeroes it before its first use, and neither moves it nor posts it again
+ * until its callback has been called, which happens exactly once for each call that returned WEFT_IN_PROGRESS. With
+ * WEFT_ERR_TRUNCATED, the buffer holds the start of a message that was longer. `info` is null if no message was
+ * matched, and is valid until the callback returns. */
 typedef struct weft_receive weft_receive_t;
 struct weft_receive {
   void (*callback)(weft_receive_t* self, weft_status_t status, const weft_tag_info_t* info);
@@ -81,7 +83,9 @@ typedef struct weft_claim weft_claim_t;
 WEFT_API weft_status_t weft_tag_probe(weft_worker_t* worker, const weft_tag_filter_t* filter, weft_tag_info_t* info,
                                       size_t info_size, weft_claim_t** claim);
 
-/* Receives a claimed message, as weft_tag_receive would. With a null `receive` it is dropped: the result is WEFT_OK. */
+/* Receives a claimed message, as weft_tag_receive would. With a null `receive` it is dropped, which counts for its
+ * sender as received: the result is WEFT_OK. Unless the call fails, the claim is gone. Destroying the worker frees
+ * those that are left. */
 WEFT_API weft_status_t weft_tag_receive_claimed(weft_worker_t* worker, weft_claim_t* claim, const weft_iov_t* iov,
                                                 size_t iov_count, unsigned flags, weft_receive_t* receive);
 

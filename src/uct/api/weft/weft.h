@@ -3,16 +3,20 @@
  *
  * A first message takes a context, a worker, a handler, the peer's address and a connect: see examples/hello.c.
  *
- * Errors.     A call that can fail returns a weft_status_t. Below zero, nothing was done, and weft_last_error() says
- *             why. Weft never aborts, exits, installs a signal handler or prints to standard output.
+ * Errors.     A call that can fail returns a weft_status_t. Below zero, no completion will be called, and
+ *             weft_last_error() says why; a put may still have written to its range, unless it met back-pressure.
+ *             Weft never aborts, exits, installs a signal handler or prints to standard output.
  * Structs.    Parameter and attribute structs start with their size, so that they can grow: zero the struct, then set
- *             `size` to its sizeof. A zero field means the default, and so does a null `params`.
+ *             `size` to its sizeof. A zero field means the default, and so does a null `params`. An attribute that
+ *             the library does not know reads as zero, and setting such a parameter gives WEFT_ERR_UNSUPPORTED. Unknown
+ *             flags give WEFT_ERR_INVALID. A struct without a size grows only if Weft fills it and its comment says so.
  * Callbacks.  They run only inside weft_worker_progress, weft_worker_destroy and the calls that wait, one at a time for
- *             each worker, with no lock held. They may call anything, and must not throw or jump out. Pack and unpack
- *             callbacks differ: they only copy, and must not call Weft.
+ *             each worker, with no lock held. They may call anything but a wait on their worker, or its destruction,
+ *             and must not throw or jump out. Pack and unpack callbacks only copy, and must not call Weft.
  * Threads.    Any thread may use a context and its memory handles at any time. A worker's thread mode governs the
  *             worker and all that is made from it: interfaces, endpoints, remote keys and kept messages. In every
- *             mode, a handle must not be in use while it is destroyed, closed or released, nor afterwards.
+ *             mode, a handle must not be in use while it is destroyed, closed or released, nor afterwards. With
+ *             WEFT_THREAD_MULTI, a callback may run on another thread before the call that led to it has returned.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
@@ -32,6 +36,13 @@ extern "C" {
 
 #define WEFT_API __attribute__((visibility("default")))
 
+/* Later versions may add values to an enum, which C++ can hold only in one of a fixed type. */
+#ifdef __cplusplus
+#define WEFT_ENUM_BASE : int
+#else
+#define WEFT_ENUM_BASE
+#endif
+
 /* Settings, devices, registered memory and one background thread. A process may have several. */
 typedef struct weft_context weft_context_t;
 /* The progress engine and the unit of threading. Peers know it by its address. */
@@ -47,7 +58,7 @@ typedef struct weft_rkey weft_rkey_t;
 
 /* ---- Status ------------------------------------------------------------------------------------------------------ */
 
-typedef enum weft_status {
+typedef enum weft_status WEFT_ENUM_BASE {
   WEFT_OK = 0,                /* Done. No completion will be called. */
   WEFT_IN_PROGRESS = 1,       /* Started. The completion will be called exactly once. */
   WEFT_NO_RESOURCE = -1,      /* Back-pressure, with no message: progress and try again, or add a pending request. */
@@ -75,7 +86,8 @@ typedef enum weft_status {
 WEFT_API const char* weft_status_string(weft_status_t status);
 
 /* The message of this thread's latest WEFT_ERR_ status: what was tried, the cause and the likely mend. In a callback
- * that is given an error, it is the message of that error. Never null; the thread's next call may overwrite it. */
+ * that is given an error, it is the message of that error. Never null; the thread's next call may overwrite it.
+ * A probe that finds no message leaves none. */
 WEFT_API const char* weft_last_error(void);
 
 /* The version of the library that is loaded, such as "1.0.0". */
@@ -132,7 +144,7 @@ WEFT_API weft_status_t weft_context_query_device(weft_context_t* context, size_t
 
 /* ---- Worker ------------------------------------------------------------------------------------------------------ */
 
-typedef enum weft_thread_mode {
+typedef enum weft_thread_mode WEFT_ENUM_BASE {
   WEFT_THREAD_SINGLE = 0,     /* Only the thread that created the worker. */
   WEFT_THREAD_SERIALIZED = 1, /* Any thread, one at a time: the caller orders them, with a mutex for example. */
   WEFT_THREAD_MULTI = 2       /* Any thread at any time. */
@@ -165,11 +177,12 @@ typedef struct weft_worker_attr {
   size_t address_length; /* Of the whole address. */
   size_t interface_count;
   int fd; /* Becomes readable after weft_worker_arm when there is work. Only poll it: never read or close it. */
+  uint32_t reserved;
 } weft_worker_attr_t;
 
 WEFT_API weft_status_t weft_worker_query(weft_worker_t* worker, weft_worker_attr_t* attr);
 
-#define WEFT_ADDRESS_MAX 1024   /* No address is longer. */
+#define WEFT_ADDRESS_MAX 1024   /* This much room is always enough for a whole address. */
 #define WEFT_ADDRESS_COMPACT 64 /* Every worker's address can be packed into this. */
 
 /* Packs the worker's address. `*length` is the room in `buffer` going in, and the bytes used coming out. With less
@@ -239,9 +252,11 @@ typedef struct weft_interface_attr {
   double bandwidth;           /* Estimated, in bytes a second. */
   size_t max_tag_short;       /* The longest weft_tag_send_short: at least 64 bytes. */
   int has_atomics;            /* Whether its device can be the atomics_device of a registration. */
+  uint32_t reserved;
 } weft_interface_attr_t;
 
-/* Totals since the worker was created, over all the interface's endpoints. Only accepted operations count. */
+/* Totals since the worker was created, over all the interface's endpoints. Only accepted operations count, and
+ * tagged messages count as messages. */
 typedef struct weft_counters {
   size_t size;
   uint64_t am_sent;
@@ -266,9 +281,9 @@ WEFT_API weft_status_t weft_interface_counters(weft_interface_t* iface, weft_cou
 /* ---- Completions ------------------------------------------------------------------------------------------------- */
 
 /* Owned by the caller, usually as a member of its own request. The callback runs exactly once for each call that was
- * given the completion and returned WEFT_IN_PROGRESS, also on failure and on forced close. Weft never writes to it, so
- * one completion can serve many operations at once. Wherever one is taken it may be null: a later flush then tells
- * when the operation is over, and returns its error. */
+ * given the completion and returned WEFT_IN_PROGRESS, also on failure and on forced close. It must last until then, and
+ * the callback may free it. Weft never writes to it, so one completion can serve many operations at once. Wherever one
+ * is taken it may be null: a later flush then tells when the operation is over, and returns its error. */
 typedef struct weft_completion weft_completion_t;
 struct weft_completion {
   void (*callback)(weft_completion_t* self, weft_status_t status);
@@ -307,17 +322,18 @@ enum weft_close_flags {
  * Returns WEFT_IN_PROGRESS while the endpoint still owes any callback; the completion is then the last of them. */
 WEFT_API weft_status_t weft_endpoint_close(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion);
 
-/* A reply endpoint belongs to Weft and is never closed by the caller. Holding it keeps the handle valid past the
- * handler, even when the peer has gone, until a matching release. */
-WEFT_API weft_status_t weft_endpoint_hold(weft_endpoint_t* reply);
-WEFT_API weft_status_t weft_endpoint_release(weft_endpoint_t* reply);
+/* Keeps the handle valid until a matching release: that of a reply endpoint past the handler, even when the peer has
+ * gone, and any other past its close, after which its operations fail. A reply endpoint belongs to Weft, and is never
+ * closed by the caller. */
+WEFT_API weft_status_t weft_endpoint_hold(weft_endpoint_t* endpoint);
+WEFT_API weft_status_t weft_endpoint_release(weft_endpoint_t* endpoint);
 
 typedef struct weft_endpoint_attr {
   size_t size;
   uint64_t peer;           /* The id of the peer's worker. */
   void* user_data;         /* Null for a reply endpoint. */
   weft_status_t status;    /* WEFT_OK, or what it failed with. */
-  weft_interface_t* iface; /* The interface that carries its messages. */
+  weft_interface_t* iface; /* That it was connected through. A later version may use others beside it. */
   const char* path;        /* In words: what was chosen, and why the rest was not. Lasts as long as the endpoint. */
   size_t max_short;        /* The limits of weft_interface_attr_t, for this endpoint. */
   size_t max_bcopy;
@@ -346,7 +362,8 @@ struct weft_pending {
 /* Queues a request. It always succeeds, with or without earlier back-pressure: on a failed endpoint the request gets
  * the error through its callback. Only a null argument or a request that is already queued is refused, and a lack of
  * memory beyond WEFT_AWAKE_ENDPOINTS. An endpoint's requests run in order, and endpoints take turns. So that nothing
- * overtakes them, operations from outside these callbacks get WEFT_NO_RESOURCE while any is queued. */
+ * overtakes them, operations from outside these callbacks get WEFT_NO_RESOURCE while any is queued. A request
+ * keeps a reply endpoint valid until it is removed. */
 WEFT_API weft_status_t weft_pending_add(weft_endpoint_t* endpoint, weft_pending_t* request);
 
 /* ---- Operations --------------------------------------------------------------------------------------------------
@@ -367,7 +384,8 @@ enum weft_operation_flags {
   WEFT_REMOTE_COMPLETE = 1 << 1,
   /* For tagged sends: complete only when a receive has the data, as MPI_Ssend does. */
   WEFT_MATCH_COMPLETE = 1 << 2,
-  /* For any call with local buffers: they are host memory, so spare the look-up. A debug build checks. */
+  /* For any call with local buffers: they are host memory, so spare the look-up. A debug build checks.
+   * It wins over WEFT_ANY_BUFFER. */
   WEFT_HOST_BUFFER = 1 << 3,
   /* For the short layout and an atomic's result, which otherwise count as host memory: look the buffer up. */
   WEFT_ANY_BUFFER = 1 << 4,
@@ -378,14 +396,15 @@ enum weft_operation_flags {
 typedef struct weft_iov {
   void* buffer;
   size_t length;
-  weft_memory_t* memory; /* A registration that covers the piece, which spares a look-up; or null. */
+  weft_memory_t* memory; /* Null, or a registration of this context that covers the piece and outlasts the operation. */
 } weft_iov_t;
 
 /* Writes at most `length` bytes to `destination` and returns how many. It runs at most once, inside the call that was
  * given it, and only when there is room. */
 typedef size_t (*weft_pack_t)(void* arg, void* destination, size_t length);
 
-/* Takes all the bytes of a get at once. */
+/* Takes all the bytes of a get at once. It runs at most once, in the get or in a later progress call, so `arg` must
+ * last until the get completes. */
 typedef void (*weft_unpack_t)(void* arg, const void* data, size_t length);
 
 /* ---- Active messages --------------------------------------------------------------------------------------------- */
@@ -406,11 +425,12 @@ typedef struct weft_message {
 typedef void (*weft_handler_t)(void* arg, const weft_message_t* message);
 
 /* Sets the handler for `id`, or removes it if null. Set it before progressing: a message that finds no handler fails
- * its sender's endpoint with WEFT_ERR_PROTOCOL. */
+ * its sender's endpoint with WEFT_ERR_PROTOCOL. On another thread, the old one may still run once afterwards. */
 WEFT_API weft_status_t weft_worker_set_handler(weft_worker_t* worker, unsigned id, weft_handler_t handler, void* arg);
 
 /* From a handler: makes `*kept` a message with the same contents, `reply` included, that is valid until it is released.
- * Its `data` may lie elsewhere. While a worker keeps more than WEFT_KEEP_LIMIT, its senders get back-pressure. */
+ * Its `data` may lie elsewhere. While a worker keeps more than WEFT_KEEP_LIMIT, its senders get back-pressure.
+ * Both calls take the very pointer that Weft gave, never that of a copy. */
 WEFT_API weft_status_t weft_message_keep(const weft_message_t* message, const weft_message_t** kept);
 WEFT_API weft_status_t weft_message_release(const weft_message_t* kept);
 
@@ -448,7 +468,7 @@ enum weft_memory_flags {
 };
 
 /* Later versions may add types, for other makes of GPU. */
-typedef enum weft_memory_type {
+typedef enum weft_memory_type WEFT_ENUM_BASE {
   WEFT_MEMORY_TYPE_UNKNOWN = 0,
   WEFT_MEMORY_TYPE_HOST = 1, /* Also when a GPU's driver has pinned it. */
   WEFT_MEMORY_TYPE_CUDA = 2,
@@ -466,7 +486,7 @@ typedef struct weft_memory_params {
   const char* atomics_device;
   /* To register: what the memory is, which Weft otherwise finds out. To allocate: what it is to be, by default host. */
   weft_memory_type_t type;
-  unsigned gpu; /* To allocate GPU memory: on which, as its driver counts them. */
+  unsigned gpu; /* To allocate GPU memory: on which, as its driver counts them. Otherwise zero. */
 } weft_memory_params_t;
 
 /* Lets the peers of all the context's workers reach a range, which must stay mapped, with its protection, until it is
@@ -513,7 +533,7 @@ typedef struct weft_cache_attr {
 
 WEFT_API weft_status_t weft_context_query_cache(weft_context_t* context, weft_cache_attr_t* attr);
 
-#define WEFT_PACKED_KEY_MAX 248 /* No packed key is longer. */
+#define WEFT_PACKED_KEY_MAX 248 /* This much room is always enough. */
 
 /* Packs what a peer needs to reach the range. `*length` is the room going in, and the bytes used coming out. */
 WEFT_API weft_status_t weft_memory_pack_key(weft_memory_t* memory, void* buffer, size_t* length);
@@ -570,7 +590,7 @@ WEFT_API weft_status_t weft_get_zcopy(weft_endpoint_t* endpoint, const weft_iov_
                                       uint64_t remote_address, weft_rkey_t* rkey, unsigned flags,
                                       weft_completion_t* completion);
 
-typedef enum weft_atomic_op {
+typedef enum weft_atomic_op WEFT_ENUM_BASE {
   WEFT_ATOMIC_ADD = 0,
   WEFT_ATOMIC_AND = 1,
   WEFT_ATOMIC_OR = 2,
@@ -608,7 +628,8 @@ WEFT_API weft_status_t weft_atomic_fetch(weft_endpoint_t* endpoint, const weft_a
  * progress. Fails if the peer is gone. */
 WEFT_API weft_status_t weft_endpoint_flush(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion);
 
-/* Passes over endpoints that have nothing to flush. If several fail, it gives the first error. */
+/* Passes over endpoints that have nothing to flush. If several fail, it gives the first error. An endpoint that
+ * has failed fails one such flush, and no later one; a reply endpoint whose peer has closed fails none. */
 WEFT_API weft_status_t weft_worker_flush(weft_worker_t* worker, unsigned flags, weft_completion_t* completion);
 
 /* Operations after the fence take effect at the target only after those before it on the same endpoint. The call does

@@ -1,10 +1,12 @@
 // Weft for C++17 and later: owning handles and lambdas over weft.h, tag.h and gpu.h, which state the rules.
 //
 // Set-up throws weft::Error. Operations return their status, as back-pressure is no exception.
+// Destroy every Memory and Worker before its Context, and never a Worker from its own callback.
 #pragma once
 
 #include <weft/weft.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -305,13 +307,11 @@ class Worker {
   // Progresses until `done()` holds, which must not throw. False if the time ran out first.
   template <class Condition>
   [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout, Condition done) const {
-    const auto call = [](void* condition) noexcept { return (*static_cast<Condition*>(condition))() ? 1 : 0; };
-    const weft_status_t status = weft_worker_wait(get(), call, &done, timeout.count());
-    return status != WEFT_ERR_TIMED_OUT && check(status) == WEFT_OK;
+    return wait_within(std::max<std::int64_t>(timeout.count(), 0), done);
   }
   template <class Condition>
   void wait(Condition done) const {
-    static_cast<void>(wait_for(std::chrono::nanoseconds(WEFT_FOREVER), std::move(done)));
+    static_cast<void>(wait_within(WEFT_FOREVER, done));
   }
 
   // Calls `operation()` until it meets no back-pressure, waiting in between. Throws if it fails.
@@ -334,6 +334,12 @@ class Worker {
     std::array<std::unique_ptr<Handler>, WEFT_HANDLER_COUNT> handlers;
   };
 
+  template <class Condition>
+  [[nodiscard]] bool wait_within(std::int64_t nanoseconds, Condition& done) const {
+    const auto call = [](void* condition) noexcept { return (*static_cast<Condition*>(condition))() ? 1 : 0; };
+    const weft_status_t status = weft_worker_wait(get(), call, &done, nanoseconds);
+    return status != WEFT_ERR_TIMED_OUT && check(status) == WEFT_OK;
+  }
   static weft_worker_params_t with_mode(weft_thread_mode_t mode) noexcept {
     auto params = sized<weft_worker_params_t>();
     params.thread_mode = mode;
@@ -355,8 +361,10 @@ class Endpoint : public detail::Handle<weft_endpoint_t, detail::close_endpoint> 
   }
 
   [[nodiscard]] weft_endpoint_attr_t query() const { return detail::query(weft_endpoint_query, get()); }
-  [[nodiscard]] weft_status_t close(unsigned flags, weft_completion_t* completion) noexcept {
-    return weft_endpoint_close(release(), flags, completion);
+  [[nodiscard]] weft_status_t close(weft_completion_t* completion, unsigned flags = 0) noexcept {
+    const weft_status_t status = weft_endpoint_close(get(), flags, completion);
+    if (status >= WEFT_OK) static_cast<void>(release());
+    return status;
   }
   [[nodiscard]] weft_status_t add_pending(weft_pending_t* request) const noexcept {
     return weft_pending_add(get(), request);

@@ -129,11 +129,9 @@ void PacketInterface::take_hello(const PacketHeader& header, Bytes body) {
   });
   if (!failed(status)) return;
 
-  ucs::Failure failure;
-  failure.capture(status);
-  worker().log().info("%s refuses worker %016" PRIx64 ": %s", name().c_str(), hello.caller, failure.message());
+  worker().log().info("%s refuses worker %016" PRIx64 ": %s", name().c_str(), hello.caller, last_error());
   Letter letter(PacketHeader::kRefusal, hello.caller_link, header.stamp, stream_options());
-  write_refusal(letter, failure);
+  write_refusal(letter, status);
   static_cast<void>(send_letter(path, letter.written()));
 }
 

@@ -54,6 +54,7 @@ Result<QueuePair> QueuePair::create(const Port& port, const Shape& shape) {
                       .max_send_sge = 1,
                       .max_recv_sge = shape.receives != 0 ? 1U : 0U,
                       .max_inline_data = max_inline};
+    errno = EINVAL;  // bnxt_re refuses without setting it
     ibv_qp* pair = ibv_create_qp(port.device().domain(), &attributes);
     if (pair != nullptr) return QueuePair{Owned<ibv_qp>(pair), attributes.cap.max_inline_data};
     if (errno != EINVAL || max_inline == 0) return refused(errno, "create a queue pair", port.name());

@@ -106,7 +106,6 @@ class SendQueue {
   [[nodiscard]] uint64_t posted() const { return posted_; }
   [[nodiscard]] uint64_t signalled() const { return signalled_; }
   [[nodiscard]] uint64_t completed() const { return completed_; }
-  [[nodiscard]] size_t max_inline() const { return max_inline_; }
 
   void disown() { owner_ = nullptr; }
 

@@ -44,9 +44,7 @@ Status RcLink::start(Bytes peer_path, ByteReader& peer_terms) {
   const std::optional<DatagramPath> path = DatagramPath::unpack(peer_path);
   if (!peer_terms.ok() || !path) return fail(Status::kProtocol, "the peer's terms of connection make no sense");
   peer_ = path->location;
-  const Interface::Properties& own = rc_.properties();
-  const uint32_t operations = own.native_registered | (own.has_atomics ? uint32_t{WEFT_OP_ATOMIC} : 0);
-  meet(peer_device, operations & (terms.reads != 0 ? kAllOperations : kPutOperations));
+  meet(peer_device, rc_.properties().device_operations() & (terms.reads != 0 ? kAllOperations : kPutOperations));
   WEFT_TRY(ucs::without_exceptions([&] {
     return connection_->pair.connect(rc_.port(), peer_, connection_->terms, terms,
                                      rc_.worker().context().settings().get(kRcTimeout));

@@ -1,12 +1,12 @@
 // Text for settings and messages.
-#include "ucs/sys/text.h"
+#include "text/text.h"
 
 #include <algorithm>
 #include <array>
 #include <cstdarg>
 #include <cstdio>
 
-namespace weft::ucs {
+namespace weft::text {
 namespace {
 
 // Insertions, deletions, replacements and swaps of neighbours each count one.
@@ -89,4 +89,15 @@ std::string format_size(uint64_t bytes) {
   return std::to_string(bytes) + kUnits[unit];
 }
 
-}  // namespace weft::ucs
+std::string quoted(std::string_view text) {
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string(R"('"'"')") : std::string(1, c);
+  return word + "'";
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/@%";
+  return text.find_first_not_of(kPlain) == std::string_view::npos ? std::string(text) : quoted(text);
+}
+
+}  // namespace weft::text
