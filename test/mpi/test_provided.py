@@ -13,7 +13,7 @@ from provider_fixtures import BY_BTL_OFI, Program, every_program, mpis, provided
 from test_applications import hpcc, netpipe
 
 
-@mpis()
+@mpis(long=["ompi4"])
 @every_program
 def test_the_program_passes_by_shared_memory(provided, program):
     assert min(program.run(provided).counters("am_received", "shm")[1:]) > 0
@@ -127,7 +127,7 @@ def check_scalapack(debian, test, data):
     assert job.least("am_received") > 100
 
 
-@mpis("ompi4", "mpich5", sanitized=[])
+@mpis("ompi4", "mpich5", sanitized=[], long=["ompi4"])
 @pytest.mark.parametrize("test, data", [("xdhrd", "HRD.dat"), ("xdinv", "INV.dat"), ("xzqr", "QR.dat")])
 def test_scalapack_passes_its_residual_checks(debian, test, data):
     check_scalapack(debian, test, data)
