@@ -51,6 +51,6 @@ struct Board {
 };
 
 // Runs until the end, and throws if a promise is broken.
-void run_node(Board& board, unsigned index, std::chrono::microseconds pause);
+void run_node(Board& board, unsigned index, uint32_t life, std::chrono::microseconds pause);
 
 }  // namespace weft::soak

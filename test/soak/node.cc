@@ -114,11 +114,11 @@ struct Way {
 
 class Node {
  public:
-  Node(Board& board, unsigned index)
+  Node(Board& board, unsigned index, uint32_t life)
       : board_(board),
         index_(index),
         place_(board.places[index]),
-        life_(place_.life),
+        life_(life),
         random_(life_ * kNodes + index),
         worker_(std::in_place, context_, parameters(index)),
         inbox_(context_, *worker_) {
@@ -257,7 +257,7 @@ class Node {
   unsigned index_;
   Place& place_;
   uint32_t life_;
-  uint32_t serial_ = 0;
+  uint32_t serial_ = life_ << 16;  // apart from those of the earlier lives that had its lane
   std::mt19937 random_;
   Bytes out_ = Bytes(kLongest);
   Bytes in_ = Bytes(kLongest);
@@ -270,9 +270,9 @@ class Node {
 
 }  // namespace
 
-void run_node(Board& board, unsigned index, std::chrono::microseconds pause) {
+void run_node(Board& board, unsigned index, uint32_t life, std::chrono::microseconds pause) {
   const Usage before = Usage::here();
-  Node(board, index).run(pause);
+  Node(board, index, life).run(pause);
   const Usage after = Usage::here();
   require(after.descriptors == before.descriptors && after.shared_mappings == before.shared_mappings,
           "a context leaves no descriptor or mapping behind");
