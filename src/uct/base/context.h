@@ -35,7 +35,6 @@ class Context : public weft_context {
   [[nodiscard]] bool is_inherited() const { return !birthplace_.is_this_process(); }
   [[nodiscard]] bool can_bias_locks() const { return can_bias_locks_; }
   [[nodiscard]] ucs::Topology& topology() { return topology_; }
-  [[nodiscard]] const ucs::Topology& topology() const { return topology_; }
   ucs::RegistrationCache& cache() { return cache_; }
   Gpus& gpus() { return gpus_; }
   RegionTable& regions() { return regions_; }

@@ -49,7 +49,8 @@ void Control::receive() {
   for (int i = 0; i < kBurst && socket_; ++i) {
     Result<ucs::Packet> packet = ucs::receive_packet(socket_, space);
     if (packet.status() == Status::kNoResource) return;
-    Status status = packet.ok() ? serve(*packet) : packet.status();
+    // A packet comes only once, so one that cannot be served for lack of memory must end the conversation too.
+    Status status = packet.ok() ? ucs::without_exceptions([&] { return serve(*packet); }) : packet.status();
     if (packet.status() == Status::kPeerClosed) status = peer_process_ended();
     if (failed(status)) end(status);
   }

@@ -34,10 +34,13 @@ Connection::~Connection() {
 
 // ---- Getting a socket
 
-void Connection::prepare_to_dial(const std::vector<Route>& routes, bool insists_on_device) {
+Status Connection::prepare_to_dial(const std::vector<Route>& routes, bool insists_on_device) {
   insists_on_device_ = insists_on_device;
   const auto handler = Dialer::Handler::bind<&Connection::on_dialled>(this);
-  dialer_ = std::make_unique<Dialer>(engine_.worker(), engine_.network(), peer_, routes, handler);
+  return ucs::without_exceptions([&] {
+    dialer_ = std::make_unique<Dialer>(engine_.worker(), engine_.network(), peer_, routes, handler);
+    return Status::kOk;
+  });
 }
 
 // When both dial at once, the socket of the one with the lower id is used. The other is parked instead of refused, as a
@@ -160,6 +163,7 @@ void Connection::end(Status status) {
 
 void Connection::tick() {
   if (!socket_) return;
+  if (out_ == nullptr && !waiting_.empty()) write();  // a farewell found no buffer, and no event tells of memory
   if (const Status status = engine_.network().check_answering(socket_); failed(status)) end(status);
 }
 

@@ -49,7 +49,7 @@ class Connection : public ListNode<Connection> {
   ~Connection();
 
   // It dials when the first frame is sent.
-  void prepare_to_dial(const std::vector<Route>& routes, bool insists_on_device);
+  Status prepare_to_dial(const std::vector<Route>& routes, bool insists_on_device);
 
   // Takes a socket that the peer has dialled, unless it already has one, or insists on another device.
   bool offer(ucs::Descriptor& socket, size_t device);

@@ -16,6 +16,18 @@ constexpr Duration kPauseBetweenRounds = std::chrono::milliseconds(100);
 
 }  // namespace
 
+// A step that runs out of memory may leave neither a watch nor a timer, so it is the last.
+template <void (Dialer::*kStep)()>
+void Dialer::take() {
+  const Status status = ucs::without_exceptions([&] {
+    (this->*kStep)();
+    return Status::kOk;
+  });
+  if (!failed(status)) return;
+  cancel();
+  handler_(nullptr, 0, status);
+}
+
 Dialer::Dialer(Worker& worker, const Network& network, const Identity& peer, const std::vector<Route>& routes,
                Handler handler)
     : worker_(worker),
@@ -23,14 +35,14 @@ Dialer::Dialer(Worker& worker, const Network& network, const Identity& peer, con
       peer_(peer),
       handler_(handler),
       patience_(kFirstPatience),
-      watch_(worker.event_loop(), Action::bind<&Dialer::on_ready>(this)),
-      timer_(worker.event_loop(), Action::bind<&Dialer::on_timeout>(this)) {
+      watch_(worker.event_loop(), Action::bind<&Dialer::take<&Dialer::on_ready>>(this)),
+      timer_(worker.event_loop(), Action::bind<&Dialer::take<&Dialer::on_timeout>>(this)) {
   for (const Route& route : routes) candidates_.push_back({route});
 }
 
 void Dialer::start() {
   deadline_ = ucs::after(worker_.context().settings().get(kConnectTimeout));
-  try_next();
+  take<&Dialer::try_next>();
 }
 
 void Dialer::cancel() {

@@ -30,6 +30,8 @@ class Dialer {
     std::string outcome = "not tried";
   };
 
+  template <void (Dialer::*kStep)()>
+  void take();
   void try_next();
   Status begin_attempt();
   void start_timer(Duration patience);

@@ -79,14 +79,16 @@ Status Doorman::examine(Stranger& stranger) {
   }
   if (!failed(status) && !device)
     status = fail(Status::kUnreachable, "this address is on a device that the worker does not use");
-  if (failed(status)) {
-    refuse(stranger.socket, status);
-    return status;
+  if (!failed(status)) {
+    if (ucs::has_hung_up(stranger.socket)) return fail(Status::kPeerClosed, "it gave up before it was answered");
+    stranger.watch.stop();
+    status = ucs::without_exceptions([&] {
+      handler_(&stranger.socket, *device, &hello.sender);
+      return Status::kOk;
+    });
   }
-  if (ucs::has_hung_up(stranger.socket)) return fail(Status::kPeerClosed, "it gave up before it was answered");
-  stranger.watch.stop();
-  handler_(&stranger.socket, *device, &hello.sender);
-  return Status::kOk;
+  if (failed(status)) refuse(stranger.socket, status);
+  return status;
 }
 
 void Doorman::dismiss(Stranger& stranger, Status status) {

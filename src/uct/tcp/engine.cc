@@ -69,7 +69,10 @@ Result<Link*> Engine::connect(const Address& peer, size_t device, bool insists) 
   }
   if (shared == nullptr) {
     shared = &add_connection(peer, device);
-    shared->prepare_to_dial(routes, insists);
+    if (const Status status = shared->prepare_to_dial(routes, insists); failed(status)) {
+      delete shared;  // or the next endpoint would share it
+      return status;
+    }
   }
   return &shared->open_channel();
 }

@@ -58,10 +58,13 @@ class SocketInterface final : public PacketInterface {
   }
 
   void ring() override {}
-  Packet* take_packet() override { return new (*pool_.get()) Packet(pool_, 0); }
+  Packet* take_packet() override {
+    Result<void*> place = pool_.get();
+    return place.ok() ? new (*place) Packet(pool_, 0) : nullptr;
+  }
   void harvest() override {
-    for (;;) {
-      Packet& packet = *take_packet();
+    while (Packet* taken = take_packet()) {
+      Packet& packet = *taken;
       const ssize_t length = recv(socket_.get(), packet.data(), kMtu, 0);
       if (length < 0) return packet.release();
       packet.length = length;

@@ -87,7 +87,6 @@ class PacketLink : public Link,
   void call();  // starts the handshake, unless that has been done
   [[nodiscard]] bool is_open() const { return state_ == State::kOpen && !end_; }
   [[nodiscard]] bool has_ended() const { return bool(end_); }
-  [[nodiscard]] bool is_closed() const { return is_closed_; }
   Status refuse();                                         // back-pressure, until the device has room
   void never_send_directly() { sends_directly_ = false; }  // as signal() could lose the failure of a packet
 

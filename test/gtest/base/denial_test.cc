@@ -1,0 +1,161 @@
+// When the system refuses, Weft says what it tried, or takes another way. A denial is for good, so each has a process.
+#include <sys/syscall.h>
+
+#include "base/actor.h"
+#include "support/confinement.h"
+#include "ucs/cache_support.h"
+
+namespace weft::test {
+namespace {
+
+using ucs::in_new_process;
+
+void expect_no_context(std::initializer_list<long> calls, int error, weft_status_t status, Words words) {
+  in_new_process([&] {
+    std::thread([] {}).join();  // a sanitizer starts its own thread with the first
+    deny_system_calls(calls, error);
+    const std::array<const char*, 2> settings{"WEFT_TLS=shm", nullptr};
+    const weft_context_params_t params{sizeof params, settings.data()};
+    weft_context_t* context = nullptr;
+    expect_error(weft_context_create(&params, &context), status, words);
+  });
+}
+
+TEST(Denial, OfAThreadNamesTheLimit) {
+  expect_no_context({SYS_clone, SYS_clone3}, EAGAIN, WEFT_ERR_SYSTEM, {"background thread", "ulimit -u"});
+}
+
+TEST(Denial, OfRandomBytesLeavesNoWorkerWithAGuessableToken) {
+  in_new_process([] {
+    deny_system_calls({SYS_getrandom}, ENOSYS);
+    const Stage stage({"WEFT_TLS=self"});
+    expect_error(Actor().open(stage), WEFT_ERR_SYSTEM, {"cannot get random bytes"});
+  });
+}
+
+TEST(Denial, OfASegmentsSizeOrPagesIsReported) {
+  in_new_process([] {
+    const auto create = [] { return uct::to_public(ucs::SharedSegment::create("test", 8192, 4096).status()); };
+    deny_system_calls({SYS_fallocate}, ENOSPC);
+    expect_error(create(), WEFT_ERR_NO_MEMORY, {"cannot reserve 4096 bytes of shared memory"});
+    deny_system_calls({SYS_ftruncate}, EPERM);
+    expect_error(create(), WEFT_ERR_SYSTEM, {"cannot size shared segment \"test\" to 8192 bytes"});
+  });
+}
+
+// Two workers, in a process of their own.
+struct Pair {
+  static void over(const char* transports, Call<void(Pair&)> body) {
+    in_new_process([&] {
+      Pair pair(transports);
+      body(pair);
+    });
+  }
+
+  explicit Pair(const char* transports) : stage({transports}) {}
+
+  weft_status_t put(weft_endpoint_t* endpoint, weft_rkey_t* key) {
+    const weft_iov_t piece = piece_of(data);
+    const weft_status_t status = weft_put_zcopy(endpoint, &piece, 1, 0, key, 0, nullptr);
+    Outcome flushed;
+    if (status >= WEFT_OK && weft_endpoint_flush(endpoint, 0, &flushed) == WEFT_IN_PROGRESS)
+      run({&near, &far}, [&] { return flushed.calls != 0; });
+    return status;
+  }
+
+  Bytes data = pattern(4 * kKiB, 1);
+  Stage stage;
+  Actor near{stage};
+  Actor far{stage};
+};
+
+TEST(Denial, OfAChannelEndsTheEndpointOnItsFirstUse) {
+  Pair::over("WEFT_TLS=shm", [](Pair& pair) {
+    weft_endpoint_t* endpoint = pair.near.connect(pair.far);
+    deny_system_calls({SYS_memfd_create}, ENOMEM);
+    expect_error(weft_am_short(endpoint, 0, nullptr, 0, 0), WEFT_ERR_NO_MEMORY, {"a shared segment"});
+    pair.near.expect_failure(WEFT_ERR_NO_MEMORY, {"a shared segment"});
+  });
+}
+
+TEST(Denial, OfAMappingLeavesAnAllocationToBeCopied) {
+  Pair::over("WEFT_TLS=shm,cma", [](Pair& pair) {
+    weft_endpoint_t* endpoint = pair.near.greet(pair.far);
+    const Exposed first(pair.stage, pair.data.size()), second(pair.stage, pair.data.size());
+    weft_rkey_t* mapped = first.key_for(endpoint);
+    run({&pair.near}, [&] { return query(weft_rkey_query, mapped).pointer != nullptr; });
+    deny_system_calls({SYS_fcntl}, EPERM);  // which checks the seals
+    weft_rkey_t* key = second.key_for(endpoint);
+    expect_accepted(pair.put(endpoint, key));
+    EXPECT_EQ(query(weft_rkey_query, key).pointer, nullptr);
+    expect_bytes({static_cast<std::uint8_t*>(query(weft_memory_query, second.memory).address), pair.data.size()},
+                 pair.data);
+  });
+}
+
+// Calls `body` with two keys that have been found to allow cross-memory attach, which now fails with `error`.
+void with_cma_denied(int error, Call<void(Pair&, weft_endpoint_t*, std::span<weft_rkey_t* const>, Buffer)> body) {
+  Pair::over("WEFT_TLS=shm,cma", [&](Pair& pair) {
+    weft_endpoint_t* endpoint = pair.near.greet(pair.far);
+    Bytes target(pair.data.size());
+    const Exposed memory(pair.stage, target);
+    const std::array keys{memory.key_for(endpoint), memory.key_for(endpoint)};
+    for (weft_rkey_t* key : keys) run({&pair.near}, [&] { return query(weft_rkey_query, key).native != 0; });
+    deny_system_calls({SYS_process_vm_readv, SYS_process_vm_writev}, error);
+    body(pair, endpoint, keys, target);
+  });
+}
+
+TEST(Denial, OfCmaByAPeerWhoseMainThreadHasEndedSendsEveryKeyThroughBuffers) {
+  with_cma_denied(ESRCH, [](Pair& pair, weft_endpoint_t* endpoint, auto keys, Buffer target) {
+    for (weft_rkey_t* key : keys) {
+      std::ranges::fill(target, 0);
+      expect_accepted(pair.put(endpoint, key));
+      expect_bytes(target, pair.data);
+      EXPECT_EQ(query(weft_rkey_query, key).native, 0);
+    }
+    expect_words(pair.stage.log(), {"cma does not reach a peer, as its main thread has ended"});
+  });
+}
+
+TEST(Denial, OfTheKernelsMemoryFailsOneCopyButDoesNotGiveUpCma) {
+  with_cma_denied(ENOMEM, [](Pair& pair, weft_endpoint_t* endpoint, auto keys, Buffer /*target*/) {
+    expect_error(pair.put(endpoint, keys[0]), WEFT_ERR_NO_MEMORY, {"cannot copy to or from the peer"});
+    EXPECT_NE(query(weft_rkey_query, keys[0]).native, 0);
+  });
+}
+
+TEST(Denial, OfAConnectionNamesTheAddressAndTheCause) {
+  Pair::over("WEFT_TLS=tcp", [](Pair& pair) {
+    weft_endpoint_t* endpoint = pair.near.connect(pair.far);
+    deny_system_calls({SYS_connect}, ENETUNREACH);
+    weft_am_short(endpoint, 0, nullptr, 0, 0);
+    pair.near.expect_failure(WEFT_ERR_UNREACHABLE, {"127.0.0.1", "no connection: Network is unreachable"});
+  });
+}
+
+TEST(Denial, OfASocketsOwnAddressHasItsCallerRefused) {
+  Pair::over("WEFT_TLS=tcp", [](Pair& pair) {
+    weft_endpoint_t* endpoint = pair.near.connect(pair.far);
+    deny_system_calls({SYS_getsockname}, ENOBUFS);
+    weft_am_short(endpoint, 0, nullptr, 0, 0);
+    pair.near.expect_failure(WEFT_ERR_UNREACHABLE, {"on a device that the worker does not use"});
+  });
+}
+
+void expect_broken_read(int error, weft_status_t status, const char* cause) {
+  Pair::over("WEFT_TLS=tcp", [&](Pair& pair) {
+    const Actor& near = pair.near;
+    std::ignore = near.greet(pair.far);
+    weft_endpoint_t* back = pair.far.greet(near);  // on the same socket
+    deny_system_calls({SYS_recvfrom}, error);
+    expect_ok(weft_am_short(back, 0, nullptr, 0, 0));
+    pair.near.expect_failure(status, {"the connection to the peer broke", cause});
+  });
+}
+
+TEST(Denial, OfAReadLosesThePeer) { expect_broken_read(ETIMEDOUT, WEFT_ERR_PEER_LOST, "timed out"); }
+TEST(Denial, OfAReadIntoABadBufferDoesNotBlameThePeer) { expect_broken_read(EFAULT, WEFT_ERR_ACCESS, "Bad address"); }
+
+}  // namespace
+}  // namespace weft::test

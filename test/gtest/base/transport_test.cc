@@ -1,0 +1,119 @@
+// The limits of shm and tcp, and what they do with a bad handshake.
+#include "base/actor.h"
+#include "ucs/sys/text.h"
+#include "uct/shm/control.h"
+#include "uct/shm/domain.h"
+#include "uct/tcp/wire.h"
+
+namespace weft::test {
+namespace {
+
+using uct::shm::Control;
+
+// One end of a control socket, on an event loop that the test serves.
+struct Talker final : Control::Listener {
+  explicit Talker(ucs::Descriptor socket) : control(loop, std::move(socket), *this) {
+    expect_ok(uct::to_public(loop.open()));
+    expect_ok(uct::to_public(control.start()));
+  }
+
+  ucs::Status on_packet(Control::Kind /*kind*/, ucs::ByteReader body, std::span<ucs::Descriptor> /*passed*/) override {
+    EXPECT_EQ(body.read<std::size_t>(), heard++);
+    return ucs::Status::kOk;
+  }
+  void on_sent() override { ++all_sent; }
+  void on_end(ucs::Status status) override { end.capture(status); }
+
+  bool serve() { return loop.dispatch() == ucs::Status::kOk; }
+
+  ucs::EventLoop loop;
+  Control control;
+  std::size_t heard = 0;
+  int all_sent = 0;
+  ucs::Failure end;
+};
+
+TEST(Shm, ControlPacketsThatFindTheSocketFullFollowInOrder) {
+  std::array<int, 2> ends{};
+  expect_system(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0);
+  Talker near{ucs::Descriptor(ends[0])}, far{ucs::Descriptor(ends[1])};
+  std::size_t sent = 0;
+  for (int waiting = 0; waiting < 3; ++sent) {
+    near.control.send(Control::Kind::kWantSegment, ucs::bytes_of(sent));
+    waiting += near.control.is_sending() ? 1 : 0;
+  }
+  run({}, [&] { return far.serve() && near.serve() && far.heard == sent; });
+  EXPECT_EQ(near.all_sent, 1);
+}
+
+TEST(Shm, ARingOfAnImpossibleSizeIsRefused) {
+  const Stage stage({"WEFT_TLS=shm"});
+  const Actor actor(stage);
+  const uct::Identity identity = uct::impl(actor.worker).identity();
+  for (const std::uint32_t size : {0, 4097}) {
+    auto socket = ucs::connect_locally(ucs::format("@weft-shm-%016" PRIx64, identity.id), kPatience);
+    ASSERT_TRUE(socket.ok());
+    Talker peer(std::move(*socket));
+    peer.control.send(Control::Kind::kHello, ucs::bytes_of(uct::shm::Hello{identity, 1}));
+    peer.control.send(Control::Kind::kOpen, ucs::bytes_of(uct::shm::Introduction{0, size, 0, 0}));
+    run({&actor}, [&] { return peer.serve() && peer.end; });
+    expect_error(uct::to_public(peer.end.raise()), WEFT_ERR_PROTOCOL, {"a ring cannot have " + std::to_string(size)});
+  }
+}
+
+TEST(Shm, ALinkThatFoundNoBulkBufferGoesOnWhenAnotherReturnsOne) {
+  const Stage stage({"WEFT_TLS=shm", "WEFT_SHM_BULK_BUFFERS=1"});
+  Bytes data(40 * kKiB);
+  const Actor sender(stage), slow(stage), starved(stage);
+  weft_endpoint_t* to_slow = sender.greet(slow);
+  weft_endpoint_t* to_starved = sender.greet(starved);
+  const weft_iov_t one_frame = piece_of(Buffer(data).first(8 * kKiB));
+  const weft_iov_t two_frames = piece_of(data);
+  expect_ok(weft_am_zcopy(to_slow, 0, &one_frame, 1, 0, nullptr));
+  expect_status(weft_am_zcopy(to_starved, 0, &two_frames, 1, 0, nullptr), WEFT_IN_PROGRESS);
+  run({&sender, &slow, &starved}, [&] { return starved.arrived == 2; });
+}
+
+TEST(Shm, AFullLedgerRefusesAllocationsUntilAPlaceIsFree) {
+  const Stage stage({"WEFT_TLS=self"});
+  const Exposed memory(stage, 1);
+  const auto domain = std::move(*uct::shm::Domain::create());
+  std::vector<std::unique_ptr<uct::MemoryDomain::Registration>> taken(uct::shm::Ledger::kSlots);
+  const auto enter = [&] { return domain->register_region(uct::impl(memory.memory), {}); };
+  for (auto& place : taken) place = std::move(*enter());
+  EXPECT_EQ(enter().status(), ucs::Status::kUnsupported);  // which leaves it to emulation
+  expect_error(uct::to_public(domain->allocate(4096).status()), WEFT_ERR_NO_MEMORY, {"places in the ledger are taken"});
+  taken.pop_back();
+  EXPECT_TRUE(domain->allocate(4096).ok());
+}
+
+TEST(Shm, ADirectoryThatTakesNoSocketIsNamed) {
+  const Stage stage({"WEFT_TLS=shm", "WEFT_SHM_DIR=/dev/null"});
+  expect_error(Actor().open(stage), WEFT_ERR_SYSTEM, {"WEFT_SHM_DIR", "cannot listen on /dev/null/"});
+}
+
+TEST(Tcp, OneEndpointTooManyFailsAlone) {
+  const Stage stage({"WEFT_TLS=tcp"});
+  const Actor near(stage), far(stage);
+  weft_endpoint_t* first = near.greet(far);
+  const Bytes address = far.address();
+  for (std::size_t count = 1; count < uct::tcp::kMaxChannels; ++count) {
+    weft_endpoint_t* endpoint = near.connect(address);
+    run({&near, &far}, [&] { return weft_am_short(endpoint, 0, nullptr, 0, WEFT_MORE) == WEFT_OK; });
+  }
+  run({&near, &far}, [&] { return far.arrived == uct::tcp::kMaxChannels; });
+  expect_error(weft_am_short(near.connect(address), 0, nullptr, 0, 0), WEFT_ERR_TOO_LARGE, {"at most 16384 endpoints"});
+  expect_ok(weft_am_short(first, 0, nullptr, 0, 0));
+  run({&near, &far}, [&] { return far.arrived == uct::tcp::kMaxChannels + 1; });
+}
+
+TEST(Tcp, AWrongTokenDoesNotRideOnTheSocketOfTheRightOne) {
+  const Stage stage({"WEFT_TLS=tcp"});
+  Actor near(stage), far(stage);
+  std::ignore = near.greet(far);
+  weft_am_short(near.connect(far.address_with_wrong_token()), 0, nullptr, 0, 0);
+  near.expect_failure(WEFT_ERR_UNREACHABLE, {"the token is wrong"});
+}
+
+}  // namespace
+}  // namespace weft::test
