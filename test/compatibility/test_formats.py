@@ -1,4 +1,4 @@
-"""The addresses, keys and wire of each release that is recorded here are still understood."""
+"""The addresses, keys, wire and files of each release that is recorded here are still understood."""
 
 import ctypes as c
 import json
@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
+from commands import run
 from formats import IDENTITY_IN_ADDRESS, MESSAGE, MESSAGE_ID, PORT, RANGE, TARGET_IN_HELLO, WELCOME_SIZE, Weft
 
 pytestmark = pytest.mark.once  # Python cannot load a library that has a sanitizer.
@@ -15,8 +16,13 @@ HANDLER = c.CFUNCTYPE(None, c.c_void_p, c.c_void_p)
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*/formats.json")), ids=lambda path: path.parent.name)
-def stored(request):
-    return {name: bytes.fromhex(text) for name, text in json.loads(request.param.read_text()).items()}
+def release(request):
+    return request.param.parent
+
+
+@pytest.fixture
+def stored(release):
+    return {name: bytes.fromhex(text) for name, text in json.loads((release / "formats.json").read_text()).items()}
 
 
 @pytest.fixture
@@ -51,3 +57,14 @@ def test_a_handshake_is_welcomed_and_its_message_delivered(weft, stored):
         connection.sendall(stored["tcp_frames"])
         weft.worker_wait(weft.worker, c.CFUNCTYPE(c.c_int, c.c_void_p)(lambda _: len(received)), None, 30 * 10**9)
     assert received == [MESSAGE]
+
+
+def test_a_file_of_settings_is_read_whole(prefix, release):
+    printed = run(prefix / "bin/weft_info", "-c", env={"WEFT_CONFIG_FILE": str(release / "weft.conf")})
+    assert printed.stderr == ""
+    assert set((release / "weft.conf").read_text().splitlines()) - set(printed.stdout.splitlines()) == {"WEFT_CONFIG_FILE="}
+
+
+def test_a_batch_file_runs(prefix, release):
+    results = json.loads(run(prefix / "bin/weft_perftest", "--pair", "-b", release / "batch", "--json", "-").stdout)
+    assert [test["names"] for test in results["tests"]] == [["put"], ["a get"]]
