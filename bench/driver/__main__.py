@@ -68,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--only", metavar="PATTERN", type=matching_rows, default=EVERYTHING, help="rows whose names match this regex")
-    add("--rounds", metavar="N", type=positive, help="rounds for every row (default: 3 to 41, by row)")
+    add("--rounds", metavar="N", type=positive, help="rounds for every row (default: 1 to 41, by row)")
     add("--json", metavar="FILE", type=Path, help="also write every sample to this file")
     add("--plots", metavar="DIR", type=Path, help="also draw the sweeps, as SVG files in this folder")
     add("--manual", metavar="FILE", type=Path, help="also renew the figures in this copy of docs/performance.md")
