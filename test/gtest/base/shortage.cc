@@ -38,12 +38,14 @@ void at_each_allocation(Call<void(Shortage&)> trial) {
 
 }  // namespace weft::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a refusal is a statement
 #define WEFT_WRAP(Result, symbol, parameters, arguments, refusal) \
   extern "C" Result __real_##symbol parameters;                   \
   extern "C" Result __wrap_##symbol parameters {                  \
     if (weft::test::Shortage::refuses()) refusal;                 \
     return __real_##symbol arguments;                             \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // operator new: plain, aligned, and the two that do not throw.
 WEFT_WRAP(void*, _Znwm, (std::size_t size), (size), throw std::bad_alloc())

@@ -168,8 +168,6 @@ class Trip {
     EXPECT_TRUE(status == WEFT_ERR_NO_MEMORY || status == WEFT_ERR_PEER_CLOSED || status == WEFT_ERR_PEER_LOST) << why;
   }
 
-  static inline Bytes sent_ = pattern(kLong, 1);
-
   const Stage& stage_;
   Shortage& shortage_;
   Actor near_;
@@ -180,6 +178,7 @@ class Trip {
   std::list<Outcome> outcomes_;
   std::vector<const Outcome*> owed_;
   std::array<weft_memory_t*, 2> memories_{};
+  Bytes sent_ = pattern(kLong, 1);
   Bytes received_ = Bytes(kLong);
   Bytes exposed_ = Bytes(kLong);
 };
