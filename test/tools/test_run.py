@@ -78,6 +78,19 @@ def test_open_mpi_4_gets_the_provider_if_the_user_asks_for_libfabric(prefix, opt
 def test_a_provider_path_keeps_its_leading_at_sign(prefix):
     variables = printed(prefix, "mpirun", "--mca", "pml", "cm", "./app", FI_PROVIDER_PATH="@/a:/b")
     assert variables["FI_PROVIDER_PATH"] == f"@{prefix.resolve()}/lib/libfabric:/a:/b"
+    again = printed(prefix, "--mpi", "mpich", FI_PROVIDER_PATH=variables["FI_PROVIDER_PATH"])
+    assert again["FI_PROVIDER_PATH"] == variables["FI_PROVIDER_PATH"]
+    assert printed(prefix, "--mpi", "mpich", FI_PROVIDER_PATH="@")["FI_PROVIDER_PATH"] == f"@{prefix.resolve()}/lib/libfabric"
+
+
+@pytest.mark.parametrize("neighbours, mpi", [("ompi_info", "ompi5"), ("hydra_pmi_proxy", "mpich"), ("ompi_info orted", "ompi4"), ("", None)])
+def test_a_launcher_that_is_a_script_is_known_by_its_neighbours(prefix, tmp_path, neighbours, mpi):
+    for name in ("mpiexec", *neighbours.split()):
+        (tmp_path / name).touch(0o755)
+    if mpi is None:
+        assert "give --mpi" in run(prefix, "--print", "mpiexec", PATH=str(tmp_path)).stderr
+    else:
+        assert printed(prefix, "mpiexec", PATH=str(tmp_path)) == printed(prefix, "--mpi", mpi)
 
 
 @pytest.mark.parametrize("folder, mpi", [pytest.param("mpich5", "mpich", marks=pytest.mark.peer("mpich5")),

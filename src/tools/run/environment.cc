@@ -23,12 +23,15 @@ fs::path library_directory() {
 }
 
 // A list with `entry` first. That is the safe place in a path: Open MPI stops at the first entry that does not exist.
+std::string with_first(const std::string& entry, char separator, const std::string& list) {
+  if (list.empty()) return entry;
+  return (list + separator).starts_with(entry + separator) ? list : entry + separator + list;
+}
+
 // A variable replaces the list that its reader would take otherwise, which `standard` stands for.
 Variable put_first(const char* name, const std::string& entry, char separator, const char* standard = "") {
-  std::string list = value_of(name);
-  if (list.empty()) list = standard;
-  if (list.empty() || (list + separator).starts_with(entry + separator)) return {name, list.empty() ? entry : list};
-  return {name, entry + separator + list};
+  const std::string list = value_of(name);
+  return {name, with_first(entry, separator, list.empty() ? standard : list)};
 }
 
 std::string directory_of(const char* plug_in, const char* option) {
@@ -55,10 +58,11 @@ struct Plan {
 };
 
 Variable provider_path() {
-  Variable path = put_first("FI_PROVIDER_PATH", directory_of("libfabric/libweft-fi.so", "--with-libfabric"), ':');
+  const std::string folder = directory_of("libfabric/libweft-fi.so", "--with-libfabric");
+  const std::string list = value_of("FI_PROVIDER_PATH");
   // A leading @ makes libfabric prefer providers in the order of the path, and must stay first.
-  if (value_of(path.name.c_str()).starts_with('@')) path.value = '@' + path.value.erase(path.value.find(":@") + 1, 1);
-  return path;
+  const std::string mark = list.starts_with('@') ? "@" : "";
+  return {"FI_PROVIDER_PATH", mark + with_first(folder, ':', list.substr(mark.size()))};
 }
 
 // Open MPI's launcher passes only its own variables to other hosts. These two add Weft's settings and `names`, in ways
