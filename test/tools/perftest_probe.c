@@ -1,16 +1,24 @@
 /* Preloaded into weft_perftest by its tests: stands between it and the real library, to inject one fault and to say
  * what it saw. It is for one thread.
  *
- * PROBE_FAULT   "corrupt" or "drop": what befalls one operation; "slow_flush": each flush takes 0.3 s longer
+ * PROBE_FAULT   "corrupt", "drop" or "shorten": what befalls one operation
+ *               "drop_notice" or "shorten_notice": what befalls each notice
+ *               "slow_flush": each flush takes 0.3 s longer; "bad_receive": Weft refuses each tagged receive
+ *               "no_threads", "no_ipv6" or "no_resolver": what the machine lacks; "no_patience": no poll waits
  * PROBE_VICTIM  the number of that operation, from 1
  * PROBE_BYTE    the byte of it to corrupt
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <inttypes.h>
+#include <netdb.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 #include <weft/weft.h>
 
@@ -52,6 +60,10 @@ weft_status_t weft_am_short(weft_endpoint_t* endpoint, unsigned id, const void* 
   if (id < kFirstNoticeId) {
     if (drops_next()) return WEFT_OK;
     corrupt(data);
+    if (strikes("shorten")) --length;
+  } else {
+    if (is_fault("drop_notice")) return WEFT_OK;
+    if (is_fault("shorten_notice")) --length;
   }
   const weft_status_t status = REAL(weft_am_short)(endpoint, id, data, length, flags);
 
@@ -79,6 +91,11 @@ weft_status_t weft_tag_send(weft_endpoint_t* endpoint, const weft_envelope_t* en
     corrupt(iov->buffer);
   }
   return REAL(weft_tag_send)(endpoint, envelope, iov, iov_count, flags, completion);
+}
+
+weft_status_t weft_tag_receive(weft_worker_t* worker, const weft_tag_filter_t* filter, const weft_iov_t* iov,
+                               size_t iov_count, unsigned flags, weft_receive_t* receive) {
+  return REAL(weft_tag_receive)(worker, is_fault("bad_receive") ? NULL : filter, iov, iov_count, flags, receive);
 }
 
 weft_status_t weft_put_short(weft_endpoint_t* endpoint, const void* data, size_t length, uint64_t remote_address,
@@ -156,3 +173,28 @@ weft_status_t weft_worker_destroy(weft_worker_t* worker) {
   }
   return REAL(weft_worker_destroy)(worker);
 }
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
+
+/* The first two start: the library's own, and one of the crew. */
+int pthread_create(pthread_t* thread, const pthread_attr_t* attr, void* (*body)(void*), void* argument) {
+  static int started;
+  if (is_fault("no_threads") && ++started > 2) return EAGAIN;
+  return REAL(pthread_create)(thread, attr, body, argument);
+}
+
+int socket(int family, int type, int protocol) {
+  if (family != AF_INET6 || !is_fault("no_ipv6")) return REAL(socket)(family, type, protocol);
+  errno = EAFNOSUPPORT;
+  return -1;
+}
+
+int getaddrinfo(const char* host, const char* service, const struct addrinfo* hints, struct addrinfo** found) {
+  return is_fault("no_resolver") ? EAI_AGAIN : REAL(getaddrinfo)(host, service, hints, found);
+}
+
+int poll(struct pollfd* watched, nfds_t count, int timeout) {
+  return REAL(poll)(watched, count, is_fault("no_patience") ? 0 : timeout);
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,6 +1,7 @@
 """The tools with GPU memory, and without a driver or a GPU."""
 
 import os
+import json
 import re
 import shutil
 from pathlib import Path
@@ -64,6 +65,8 @@ def test_weft_info_lists_the_gpus(prefix, false_gpu):
     gpus = [fields_of(fields) for fields in re.findall(r"^GPU \d\n((?:  .*\n)*)", report, re.MULTILINE)]
     assert gpus == [{"name": "Stand-in GPU", "PCI address": f"0000:a{index}:00.0", "memory": "16384 MiB"} for index in (0, 1)]
     assert {"cuda_copy/memory", "cuda_ipc/memory"} <= devices_of(report).keys()
+    assert json.loads(run(prefix / "bin/weft_info", "-dj", env=false_gpu).stdout)["gpus"] == {
+        "unusable": None, "devices": [{"name": "Stand-in GPU", "pci_address": f"0000:a{index}:00.0", "memory": 16 << 30} for index in (0, 1)]}
 
 
 def test_weft_info_says_why_there_is_none(prefix, no_driver, false_gpu):

@@ -198,6 +198,8 @@ def test_the_help_and_the_manual_name_every_test_and_the_same_flags(perftest, so
     ("-t put_bw -m cuda -x cma", "cuda_ipc"),
     ("-t put_bw -b tests.txt", "tests.txt: No such file"),
     ("-t put_bw -x self", "use it with -l"),
+    ("-t put_bw -x ''", "expected a name of 1 to 200 characters"),
+    pytest.param("-t put_bw -d " + "x" * 201, "expected a name of 1 to 200 characters", id="long_device"),
     ("-t put_bw -Z", "unknown flag -Z"),
     ("-t put_bw --fast", "unknown flag --fast"),
     ("-t put_bw -l", "only one of"),
@@ -222,6 +224,7 @@ def test_senseless_flags_are_refused_with_the_cause(perftest, flags, cause):
     ("--pair -t put_bw -s 4G -T 128", {}, "a quarter of this machine's memory"),
     ("--pair -t put_bw -c 8191", {}, "cannot run on CPU 8191"),
     ("--pair -t put_bw -x cma", {"WEFT_EMULATE": "y"}, "-x cma cannot be honoured"),
+    pytest.param("--pair -t put_bw -n " + "0" * 9000 + "1", {}, "cannot send a frame of 90", id="long_greeting"),
 ])
 def test_what_cannot_be_done_is_refused_before_any_figure(perftest, flags, settings, cause):
     result = perftest(flags, status=1, env=settings)

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -96,6 +97,59 @@ def test_a_lost_operation_gives_no_figure(perftest, probe, flags, victim, cause)
     result = perftest(f"--pair {flags} -n 600 -w 0 -f -v", status=1, env=probe("drop", victim))
     assert cause in result.stderr
     assert csv(result) == []
+
+
+@pytest.mark.parametrize(("flags", "fault", "cause"), [
+    ("--pair -t am_bw", "shorten", "verification failed: a 8-byte message arrived with 7 bytes"),
+    ("--pair -t put_bw", "shorten_notice", "a notice from the peer is damaged"),
+    ("--pair -t put_bw", "drop_notice", "verification failed: only 0 of 9 puts were checked"),
+    ("--pair -t tag_bw", "bad_receive", "the test broke off: .*filter"),
+    ("-l -t put_bw -T 4", "no_threads", r"cannot start 4 threads \(-T\): Resource temporarily unavailable"),
+    ("localhost -t put_bw", "no_resolver", 'cannot find the host "localhost": Temporary failure'),
+])
+def test_any_other_fault_is_named_and_gives_no_figure(perftest, probe, flags, fault, cause):
+    result = perftest(f"{flags} -x shm -n 9 -w 0 --verify -f -v", status=1, env=probe(fault, 1), timeout=60)
+    assert re.search(cause, result.stderr)
+    assert result.stdout == "" or csv(result) == []
+
+
+def test_a_server_listens_on_a_machine_without_ipv6(perftest, probe):
+    server, port = perftest.serve(env=probe("no_ipv6"))
+    perftest(f"127.0.0.1 -p {port} -t get -x shm -n 3 -w 0")
+    finish(server)
+
+
+@pytest.mark.parametrize(("answer", "cause"), [
+    (None, "the launcher has not answered for 60 seconds"),
+    (b"cmd=response_to_", "the launcher has closed its connection"),
+    (b"cmd=response_to_init rc=-1\n", 'with "cmd=response_to_init rc=-1"'),
+    (b"cmd=abort\n", 'with "cmd=abort"'),
+])
+def test_a_launcher_that_is_silent_leaves_or_refuses_is_named(perftest, probe, answer, cause):
+    launcher, rank = socket.socketpair()
+    with launcher, rank:
+        if answer is not None:
+            launcher.sendall(answer)
+            launcher.shutdown(socket.SHUT_WR)
+        variables = probe("no_patience") | {"PMI_FD": str(rank.fileno()), "PMI_RANK": "0", "PMI_SIZE": "2"}
+        assert cause in perftest("-t get", env=variables, pass_fds=[rank.fileno()], status=1).stderr
+
+
+@pytest.mark.parametrize(("functions", "cause"), [
+    (None, "the launcher speaks PMIx, but"),
+    ("int PMIx_Init(void) { return 0; }", "libpmix.so.2 lacks PMIx_Finalize"),
+    ('int PMIx_Init(void) { return -25; } void PMIx_Finalize(void) {} const char* PMIx_Error_string(void) { return "UNREACHABLE"; }',
+     "through the launcher: PMIx_Init gives UNREACHABLE"),
+], ids=["unloadable", "incomplete", "failing"])
+def test_a_pmix_library_that_will_not_do_is_named(perftest, make_variable, tmp_path, functions, cause):
+    library = tmp_path / "libpmix.so.2"
+    library.touch()
+    if functions is not None:
+        (tmp_path / "pmix.c").write_text(functions)
+        run(*shlex.split(make_variable("CC")), "-shared", "-fPIC", tmp_path / "pmix.c", "-o", library)
+    folders = ":".join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
+    result = perftest("-t get", env={"PMIX_RANK": "0", "LD_LIBRARY_PATH": folders}, status=1)
+    assert (cause if "HAVE_PMIX" in make_variable("PMIX_CPPFLAGS") else "which this build lacks") in result.stderr
 
 
 @pytest.mark.parametrize("test", ["am_bw", "put_bw"])

@@ -110,6 +110,18 @@ def test_a_full_disk_is_an_error(perftest):
     assert "cannot write /dev/full: No space left" in perftest("-l -t get -n 3 --plot /dev/full", status=1).stderr
 
 
+def test_a_full_disk_does_not_hide_the_failure_of_a_test(perftest, tmp_path):
+    (tmp_path / "batch").write_text("fine -s 8\nhuge -s 1M -D short\n")
+    errors = perftest("-l -t am_bw -x shm -n 3 -w 0 -b batch --json /dev/full", status=1).stderr
+    assert "cannot write /dev/full: No space left" in errors and "huge: " in errors
+
+
+def test_a_curve_is_named_by_its_flags_and_only_with_what_xml_can_hold(perftest, tmp_path):
+    (tmp_path / "batch").write_text("a\ufffeb\uffffc -s 8:16 -O 2 --verify\n", encoding="utf-8")
+    perftest("-l -t get -n 3 -w 0 -b batch --plot r.svg")
+    assert "a?b?c: get over self on memory -O 2 --verify" in [label.text for label in ElementTree.parse("r.svg").iter(f"{SVG}text")]
+
+
 def test_a_plot_has_a_curve_for_each_kind_of_test_in_each_panel(perftest, tmp_path):
     (tmp_path / "tests").write_text("put -t put_bw\nget -t get\n")
     (tmp_path / "sizes").write_text("large -s 1M\nnothing -s 0\nsmall -s 8\nmiddle -s 4k\n")

@@ -124,6 +124,12 @@ def test_junk_is_dropped_and_the_real_client_served(perftest, words, cause):
     assert cause in serves_a_client(perftest, server, port)
 
 
+def test_a_client_that_sends_words_for_a_number_ends_its_server(perftest):
+    server, port = perftest.serve()
+    with visit(port, frame("hello", "1", "-t", "put_bw", "-x", "shm") + frame("address", "") + frame("key", "") + frame("inboxes", "many")):
+        assert 'the peer sent "many" for a number' in finish(server, status=1)
+
+
 def test_silence_and_half_a_frame_are_dropped_by_a_deadline(perftest):
     server, port = perftest.serve()
     for visitor in [visit(port, words) for words in (b"", b"weft", frame("hello", "1", "-t", "put_bw")[:-1])]:

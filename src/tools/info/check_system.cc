@@ -78,8 +78,7 @@ void check_cache(const std::string& unusable, bool uses_rdma, Findings& findings
   if (!uses_rdma) return findings.add(Verdict::kNote, kSubject, "no transport in use needs it; " + unusable);
   findings.add(Verdict::kWarning, kSubject, "each zcopy operation will register its buffer anew: " + unusable,
                "the cache needs userfaultfd, of Linux 5.19 or later (6.10 on aarch64), which a container's seccomp "
-               "filter must allow; "
-               "see also the WEFT_CACHE_ settings");
+               "filter must allow; see also the WEFT_CACHE_ settings");
 }
 
 void check_huge_pages(bool uses_rdma, Findings& findings) {

@@ -97,6 +97,4 @@ void print_field(std::string_view name, std::string_view value);
 // Breaks `text` between words. The first line starts with `first_prefix`, and the others with `prefix`.
 void print_wrapped(std::string_view first_prefix, std::string_view prefix, std::string_view text);
 
-// An exact size in the largest unit that divides it: "32 KiB", "32760 bytes".
-
 }  // namespace weft::info
