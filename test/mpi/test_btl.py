@@ -95,6 +95,26 @@ def test_a_killed_rank_ends_the_job_with_wefts_message(btl, victim):
     assert "passed" not in job.output
 
 
+@pytest.mark.once
+def test_a_killed_sender_of_another_node_is_noticed_though_it_was_never_sent_to(btl):
+    job = btl.using(parameters={"orte_enable_recovery": 1}, ranks_per_node=1).attempt(2, btl.compile("one_message"), 0)
+    assert re.search(r"weft: rank 1 on \S+ lost a rank that sent to it: \w", job.output)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("refused, ends_well, lines", [
+    ("registration", True, [r"weft: rank 0 on \S+ cannot register memory: .*context"]),
+    ("buffer", True, []),
+    ("key", False, [r"weft: rank 1 on \S+ cannot use a memory key of rank 0 on \S+: \w"]),
+], ids=["registration", "buffer", "key"])
+def test_messages_go_on_without_a_registration_or_a_buffer_but_not_without_a_key(btl, refused, ends_well, lines):
+    program = btl.compile("refusals", "-rdynamic", "-ldl")
+    job = btl.using(parameters=DIRECT | {"btl_weft_print_counters": None}).attempt(2, program, refused)
+    assert (job.status == 0, job.output.count("passed") == 2) == (ends_well, ends_well)
+    told = re.findall(r"weft: rank 0 .*" if ends_well else r"weft: rank 1 .*", job.output)
+    assert len(told) == len(lines) and all(map(re.match, lines, told))
+
+
 @pytest.mark.parametrize("choices, message", [
     ({"variables": {"WEFT_TLS": "sm,tpc"}}, "WEFT_TLS.*tpc"),
     ({"variables": {"WEFT_TLS": "%s%n"}}, "WEFT_TLS.*%s%n"),

@@ -106,6 +106,8 @@ TEST_P(Failures, AnErrorsTextFitsTheCallersBufferOrComesInTheProviders) {
   ASSERT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), 1);
   EXPECT_STREQ(fi_cq_strerror(a->cq.get(), entry.prov_errno, entry.err_data, nullptr, 0),
                "address 7 is not in the address vector");
+  EXPECT_EQ(fi_cq_strerror(a->cq.get(), entry.prov_errno, entry.err_data, small.data(), 4), small.data());
+  EXPECT_STREQ(small.data(), "add");
   ASSERT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), 1);  // with what the last call left in it
   EXPECT_STREQ(static_cast<const char*>(entry.err_data), "address 777 is not in the address vector");
   EXPECT_EQ(fi_cq_readerr(a->cq.get(), &entry, 0), -FI_EAGAIN);
@@ -154,6 +156,29 @@ TEST_P(Failures, ClosingAnEndpointDropsItsOperationsWithoutATrace) {
   a->endpoint.reset();
   EXPECT_FALSE(a->poll());
   for (const Owned<fid_cntr>& counter : a->counters) EXPECT_EQ(fi_cntr_readerr(counter.get()), 0U);
+}
+
+TEST_P(Failures, AnswersThatWaitForAnInitiatorThatHasGoneHoldUpNoOther) {
+  constexpr size_t kWords = 1024;
+  open();
+  std::vector<uint64_t> words(kWords, 7);
+  std::vector<uint64_t> old(kWords);
+  const Owned<fid_mr> region = b->expose(words.data(), 8 * kWords, 1);
+  const auto read = [&] {
+    return fi_fetch_atomic(a->ep, nullptr, kWords, nullptr, old.data(), nullptr, 0, 0, 1, FI_UINT64, FI_ATOMIC_READ,
+                           nullptr);
+  };
+  post(read);
+  next_good(*a);
+  // Far more than the credit for answers, which a never takes.
+  for (int count = 0; count < 500 && read() == 0; ++count) b->progress();
+  a = std::make_unique<Node>();
+  MUST(a->insert(b->name()));
+  old.assign(kWords, 0);
+  post(read);
+  next_good(*a);
+  EXPECT_EQ(old, words);
+  EXPECT_TRUE(stays_quiet(*b));
 }
 
 OVER_EACH_TRANSPORT(Failures);

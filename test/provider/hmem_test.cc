@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "../cuda/stand_in.h"
 #include "node.h"
 
 #define QUOTE(name) #name
@@ -166,6 +167,28 @@ TEST_P(Hmem, AnInitiatorWithoutItReachesAWordOnAGpu) {
     EXPECT_EQ(old, count);
   }
   EXPECT_EQ(target.contents(), bytes_of<uint64_t>({3}));
+}
+
+// The copies are, in turn: the target's read, its write, and that of the results.
+TEST_P(Hmem, ACopyThatTheStandInRefusesFailsOneAtomic) {
+  const auto fail = reinterpret_cast<decltype(&stand_in_fail)>(dlsym(driver(), "stand_in_fail"));
+  open_with(FI_MR_HMEM);
+  const OnGpu target(*b, Bytes(8), 5);
+  const OnGpu result(*a, Bytes(8));
+  const uint64_t one = 1;
+  uint64_t on_host = 0;
+  for (const int good_copies : {0, 1, 2, 3}) {
+    void* old = good_copies < 2 ? &on_host : result.data();  // or its copy would hide the target's failure
+    fail("cuMemcpyAsync", CUDA_ERROR_INVALID_VALUE, good_copies);
+    post([&] {
+      return fi_fetch_atomic(a->ep, &one, 1, nullptr, old, result.descriptor(), 0, 0, 5, FI_UINT64, FI_SUM, nullptr);
+    });
+    const Entry entry = next(*a);
+    fail("cuMemcpyAsync", 0, 0);
+    EXPECT_EQ(entry.err, good_copies < 3 ? FI_EIO : 0) << good_copies;
+    EXPECT_EQ(target.contents(), bytes_of<uint64_t>({uint64_t(std::max(good_copies - 1, 0))})) << good_copies;
+  }
+  EXPECT_EQ(result.contents(), bytes_of<uint64_t>({1}));
 }
 
 TEST_P(Hmem, AnotherVendorsMemoryIsRefused) {

@@ -95,6 +95,18 @@ TEST(Domain, SaysWhichSettingIsBad) {
   unsetenv("WEFT_TLS");
 }
 
+TEST(Domain, TellsABadSettingFromALackOfDevices) {
+  const Node node;
+  for (const auto& [transports, code] : {std::pair{"tpc", FI_EINVAL}, {"tcp", FI_ENODEV}}) {
+    setenv("WEFT_TLS", transports, 1);
+    setenv("WEFT_NET_DEVICES", "nosuch0", 1);
+    fid_domain* domain = nullptr;
+    EXPECT_EQ(fi_domain(node.fabric.get(), node.info.get(), &domain, nullptr), -code);
+  }
+  unsetenv("WEFT_TLS");
+  unsetenv("WEFT_NET_DEVICES");
+}
+
 TEST(Objects, CannotBeClosedWhileTheyAreInUse) {
   const Node node({.counted = true});
   for (fid_t object : {&node.fabric->fid, &node.domain->fid, &node.av->fid, &node.cq->fid, &node.counters[0]->fid}) {
@@ -115,6 +127,8 @@ TEST(Objects, ThatAreNotOfferedAreRefused) {
   EXPECT_EQ(fi_cq_open(node.domain.get(), &with_condition, &queue, nullptr), -FI_ENOSYS);
   EXPECT_EQ(fi_av_open(node.domain.get(), &named, &vector, nullptr), -FI_ENOSYS);
   EXPECT_EQ(fi_connect(node.ep, nullptr, nullptr, 0), -FI_ENOSYS);
+  EXPECT_EQ(fi_control(&node.av->fid, FI_GETWAIT, nullptr), -FI_ENOSYS);
+  EXPECT_EQ(node.av->fid.ops->bind(&node.av->fid, &node.cq->fid, 0), -FI_ENOSYS);
 }
 
 TEST(Endpoint, WorksOnlyOnceItIsBoundAndEnabled) {
@@ -196,6 +210,11 @@ TEST(EventQueue, StaysEmpty) {
   fi_eq_entry entry{};
   EXPECT_EQ(fi_eq_read(opened, &event, &entry, sizeof entry, 0), -FI_EAGAIN);
   EXPECT_EQ(fi_eq_sread(opened, &event, &entry, sizeof entry, 1, 0), -FI_EAGAIN);
+  fi_eq_err_entry error{};
+  EXPECT_EQ(fi_eq_readerr(opened, &error, 0), -FI_EAGAIN);
+  EXPECT_STREQ(fi_eq_strerror(opened, FI_EAGAIN, nullptr, nullptr, 0), fi_strerror(FI_EAGAIN));
+  fid_t handle = &opened->fid;
+  EXPECT_EQ(fi_trywait(node.fabric.get(), &handle, 1), 0);
 }
 
 }  // namespace

@@ -80,6 +80,46 @@ TEST_P(Waiting, OnTheDescriptorIsSafeAfterTryWait) {
   EXPECT_EQ(fi_trywait(b->fabric.get(), &queue, 1), -FI_EAGAIN) << "an entry is waiting";
 }
 
+TEST_P(Waiting, OnACountersDescriptorIsRefusedOnceForEachChange) {
+  open({.wait = FI_WAIT_UNSPEC, .counted = true});
+  fid_cntr* counter = a->counters[Node::kWrites].get();
+  fid_t handle = &counter->fid;
+  fi_wait_obj kind = FI_WAIT_NONE;
+  MUST(fi_control(handle, FI_GETWAITOBJ, &kind));
+  EXPECT_EQ(kind, FI_WAIT_FD);
+  pollfd watched = {.events = POLLIN};
+  MUST(fi_control(handle, FI_GETWAIT, &watched.fd));
+  until([&] { return fi_trywait(a->fabric.get(), &handle, 1) == 0; });
+  MUST(fi_cntr_seterr(counter, 5));
+  EXPECT_EQ(poll(&watched, 1, 0), 1);
+  EXPECT_EQ(fi_trywait(a->fabric.get(), &handle, 1), -FI_EAGAIN);
+  until([&] { return fi_trywait(a->fabric.get(), &handle, 1) == 0; });
+  EXPECT_EQ(fi_cntr_readerr(counter), 5U);
+}
+
+TEST_P(Waiting, IsRefusedOnWhatHasNoDescriptor) {
+  open({.wait = FI_WAIT_YIELD, .counted = true});
+  for (fid_t handle : {&a->cq->fid, &a->counters[0]->fid}) {
+    fi_wait_obj kind = FI_WAIT_NONE;
+    MUST(fi_control(handle, FI_GETWAITOBJ, &kind));
+    EXPECT_EQ(kind, FI_WAIT_YIELD);
+    int descriptor = -1;
+    EXPECT_EQ(fi_control(handle, FI_GETWAIT, &descriptor), -FI_ENODATA);
+    EXPECT_EQ(fi_trywait(a->fabric.get(), &handle, 1), -FI_EINVAL);
+  }
+  for (fid_t handle : {&a->av->fid, fid_t{}}) EXPECT_EQ(fi_trywait(a->fabric.get(), &handle, 1), -FI_EINVAL);
+}
+
+TEST_P(Waiting, TellsTheSourceOfAMessage) {
+  open({.wait = FI_WAIT_UNSPEC});
+  MUST(fi_recv(b->ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, nullptr));
+  post([&] { return fi_inject(a->ep, nullptr, 0, 0); });
+  fi_cq_tagged_entry entry{};
+  fi_addr_t source = FI_ADDR_NOTAVAIL;
+  until([&] { return fi_cq_sreadfrom(b->cq.get(), &entry, 1, &source, nullptr, 1) == 1; });
+  EXPECT_EQ(source, 0U);
+}
+
 TEST_P(Waiting, ForACounterEndsAtEachThreadsThresholdOrAtAnError) {
   open({.threading = FI_THREAD_SAFE, .wait = FI_WAIT_UNSPEC, .counted = true});
   fid_cntr* counter = b->counters[Node::kReceives].get();
