@@ -105,6 +105,99 @@ TEST(Wrapper, PutsGetsAndAddsThroughEitherKindOfKey) {
   });
 }
 
+constexpr weft_tag_filter_t kAnyTag = {};
+
+TEST(Wrapper, SendsProbesAndReceivesTaggedMessages) {
+  run_process([] {
+    const Pair pair;
+    Bytes data = pattern(100'000, 1);
+    Bytes back(data.size());
+    const weft_iov_t out = {data.data(), data.size(), nullptr};
+    const weft_iov_t in = {back.data(), back.size(), nullptr};
+    Completion done;
+    Receive receive;
+    EXPECT_FALSE(pair.second.tag_probe(kAnyTag));
+    check(pair.second.tag_receive(kAnyTag, &in, 1, &receive));
+    pair.finish(done, [&] { return pair.endpoint.tag_send({7, 0, 0, 0}, &out, 1, &done); });
+    pair.until([&] { return receive.done(); });
+    const weft_tag_info_t info = receive.take();
+    EXPECT_EQ(std::tuple(info.envelope.tag, info.length, info.sender),
+              std::tuple(7U, data.size(), pair.first.query().id));
+    expect_bytes(back, data);
+    EXPECT_FALSE(receive.done() || receive.info());
+
+    pair.finish(done, [&] { return pair.endpoint.tag_send_short({8, 0, 0, 0}, "hello", 5); });
+    pair.until([&] { return pair.second.tag_probe(kAnyTag).has_value(); });
+    weft_claim_t* claim = nullptr;
+    EXPECT_EQ(pair.second.tag_probe(kAnyTag, &claim).value_or(info).envelope.tag, 8U);
+    EXPECT_FALSE(pair.second.tag_probe(kAnyTag));
+    check(pair.second.tag_receive(claim, &in, 1, &receive));
+    pair.until([&] { return receive.done(); });
+    EXPECT_EQ(receive.take().length, 5U);
+    EXPECT_EQ(std::string(back.begin(), back.begin() + 5), "hello");
+  });
+}
+
+TEST(Wrapper, AReceiveThrowsItsErrorAndCanBePostedAgain) {
+  run_process([] {
+    const Pair pair;
+    Bytes back(2);
+    const weft_iov_t in = {back.data(), back.size(), nullptr};
+    Completion done;
+    Receive receive;
+    check(pair.second.tag_receive(kAnyTag, &in, 1, &receive));
+    expect_thrown([&] { receive.take(); }, WEFT_ERR_INVALID, {"not done"});
+    expect_ok(pair.second.tag_cancel(&receive));
+    pair.until([&] { return receive.done(); });
+    EXPECT_FALSE(receive.info());
+    expect_thrown([&] { receive.take(); }, WEFT_ERR_CANCELED, {"cancel"});
+
+    check(pair.second.tag_receive(kAnyTag, &in, 1, &receive));
+    pair.finish(done, [&] { return pair.endpoint.tag_send_short({}, "hello", 5); });
+    pair.until([&] { return receive.done(); });
+    expect_status(receive.status(), WEFT_ERR_TRUNCATED);
+    EXPECT_EQ(receive.info().value_or(weft_tag_info_t{}).length, 5U);
+    expect_status(pair.second.tag_cancel(&receive), WEFT_ERR_NOT_FOUND);
+    expect_thrown([&] { receive.take(); }, WEFT_ERR_TRUNCATED, {"5"});
+
+    const weft_tag_filter_t nowhere = {0, 0, nullptr, WEFT_TAG_SPACES, 0};
+    expect_thrown([&] { static_cast<void>(pair.second.tag_probe(nowhere)); }, WEFT_ERR_INVALID, {"space"});
+  });
+}
+
+TEST(Wrapper, AFlushWaitsAndThrowsIfItFails) {
+  run_process([] {
+    const Context context({"WEFT_TLS=self"});
+    for (const bool whole_worker : {false, true}) {
+      Worker worker(context);
+      int received = 0;
+      worker.set_handler(kId, [&](const weft_message_t&) { ++received; });
+      const Endpoint endpoint(worker, worker.address());
+      const auto send_and_flush = [&](unsigned id) {
+        worker.retry([&] { return endpoint.am_short(id, nullptr, 0); });
+        whole_worker ? worker.flush() : endpoint.flush();
+      };
+      send_and_flush(kId);
+      EXPECT_EQ(received, 1);
+      expect_thrown([&] { send_and_flush(211); }, WEFT_ERR_PROTOCOL, {"211"});
+    }
+  });
+}
+
+TEST(Wrapper, WithoutAGpuTheQueriesSaySoAndMemoryIsTheHosts) {
+  run_process([] {
+    const Context context({"WEFT_TLS=^cuda_copy,cuda_ipc"});
+    expect_thrown([&] { static_cast<void>(context.gpus()); }, WEFT_ERR_NO_DEVICE, {"WEFT_TLS"});
+    const Bytes data = pattern(100, 1);
+    Bytes copy(data.size());
+    EXPECT_EQ(context.type_of(data.data()), WEFT_MEMORY_TYPE_HOST);
+    context.copy(copy.data(), data.data(), data.size());
+    expect_bytes(copy, data);
+    expect_thrown([&] { context.copy(nullptr, data.data(), 1); }, WEFT_ERR_INVALID, {"null"});
+    EXPECT_EQ(Worker(context).gpu_counters().staged_bytes, 0U);
+  });
+}
+
 TEST(Wrapper, ThrowsTheStatusAndTheMessage) {
   run_process([] {
     Pair pair;
