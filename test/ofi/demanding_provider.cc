@@ -6,22 +6,17 @@
 //   bare    the same, but without RMA, atomics or a wait object (gni, opx)
 //
 // LOSE_SEND=N has it lose the Nth send without a word, as a provider does that reconnects by itself.
+// POSE_AS_EFA gives strict that name, and two more of its demands.
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/providers/fi_prov.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <map>
-#include <mutex>
-#include <set>
 #include <string>
 #include <utility>
-#include <vector>
+
+#include "provider_state.h"
 
 namespace {
 
@@ -29,55 +24,9 @@ constexpr bool kIsBare = std::string_view(PROVIDER_NAME) == "bare";
 constexpr int kMemoryModes = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 constexpr int kAddressBits = 47;  // a key is a serial number, and the address of its first byte
 
-void demand(bool is_met, const char* what) {
-  if (is_met) return;
-  std::fprintf(stderr, "%s: %s\n", PROVIDER_NAME, what);
-  std::abort();
-}
+bool has_fault(std::string_view name) { return name == state().fault.load(); }
 
-struct Region {
-  const char* first;
-  size_t length;
-  uint64_t access;
-  fid* endpoint = nullptr;
-  bool is_enabled = false;
-};
-
-struct State {
-  std::mutex mutex;
-  std::map<void*, Region> regions;
-  std::map<void*, fid*> contexts;  // with the endpoint that has them
-  std::map<fid*, std::vector<fi_cq_msg_entry>> held_back;
-  std::map<void*, void*> real_tables;  // by our copy
-  std::map<void*, void*> copies;       // by the real one
-  std::atomic<uint64_t> requests = 0;
-  std::atomic<long> sends = 0;
-  std::atomic<uint64_t> keys = 0;
-};
-
-State& state() {
-  static auto* const only = new State;  // libfabric closes what is left at exit
-  return *only;
-}
-
-// Points an object at a changed copy of its table of functions.
-template <class Table, class Change>
-void replace(Table*& table, Change change) {
-  const std::lock_guard lock(state().mutex);
-  void*& copy = state().copies[table];
-  if (copy == nullptr) {
-    auto* changed = static_cast<Table*>(std::memcpy(std::calloc(1, table->size + sizeof(Table)), table, table->size));
-    change(*changed);
-    state().real_tables[copy = changed] = table;
-  }
-  table = static_cast<Table*>(copy);
-}
-
-template <class Table>
-const Table& real(Table* copy) {
-  const std::lock_guard lock(state().mutex);
-  return *static_cast<Table*>(state().real_tables.at(copy));
-}
+bool poses_as_efa() { return !kIsBare && std::getenv("POSE_AS_EFA") != nullptr; }
 
 // ---- Requests
 
@@ -119,6 +68,7 @@ Message checked(fid_ep* endpoint, const Message& message, uint64_t access) {
 uint64_t offset_of(uint64_t address, uint64_t key) { return address - key % (uint64_t{1} << kAddressBits); }
 
 ssize_t receive(fid_ep* endpoint, const fi_msg* message, uint64_t flags) {
+  if (has_fault("fi_recvmsg")) return -FI_EOTHER;
   const fi_msg plain = checked(endpoint, *message, FI_RECV);
   return start(endpoint, plain.context, [&] { return real(endpoint->msg).recvmsg(endpoint, &plain, flags); });
 }
@@ -154,6 +104,7 @@ ssize_t compare(fid_ep* endpoint, const fi_msg_atomic* message, const fi_ioc* co
   check_buffer(endpoint, *message->desc, message->msg_iov->addr, sizeof(uint64_t), FI_WRITE);
   check_buffer(endpoint, *result_descriptor, result->addr, sizeof(uint64_t), FI_READ);
   if (compared_count != 0) check_buffer(endpoint, *compared_descriptor, compared->addr, sizeof(uint64_t), FI_WRITE);
+  if (has_fault("lost atomics")) return 0;
   fi_msg_atomic plain = *message;
   const fi_rma_ioc remote = {offset_of(plain.rma_iov->addr, plain.rma_iov->key), 1, plain.rma_iov->key};
   plain.rma_iov = &remote;
@@ -219,6 +170,7 @@ int close_object(fid* object) {
 
 int register_memory(fid* domain, const void* buffer, size_t length, uint64_t access, uint64_t offset,
                     uint64_t /*wanted_key*/, uint64_t flags, fid_mr** region, void* context) {
+  if (has_fault("fi_mr_reg")) return -FI_EAGAIN;
   const uint64_t key = ++state().keys << kAddressBits | reinterpret_cast<uintptr_t>(buffer);
   const int result = real(reinterpret_cast<fid_domain*>(domain)->mr)
                          .reg(domain, buffer, length, access, offset, key, flags, region, context);
@@ -228,7 +180,7 @@ int register_memory(fid* domain, const void* buffer, size_t length, uint64_t acc
     table.bind = [](fid* self, fid* endpoint, uint64_t) {
       const std::lock_guard lock(state().mutex);
       state().regions.at(self).endpoint = endpoint;
-      return 0;
+      return has_fault("fi_mr_bind") ? -FI_EOTHER : 0;
     };
     table.control = [](fid* self, int command, void*) {
       const std::lock_guard lock(state().mutex);
@@ -247,6 +199,7 @@ void restore(fi_fabric_attr& fabric, std::string& names) {
   names = fabric.name;
   names[names.find('|')] = '\0';
   fabric.prov_name = names.data();
+  fabric.prov_version = 0;
   fabric.name = names.data() + std::strlen(names.c_str()) + 1;
 }
 
@@ -264,11 +217,25 @@ int with_real(const fi_info& given, Open open) {
 }
 
 int open_endpoint(fid_domain* domain, fi_info* given, fid_ep** opened, void* context) {
+  if (has_fault("fi_endpoint")) return -FI_EOTHER;
+  demand(!poses_as_efa() || (given->caps & FI_LOCAL_COMM) == 0, "it would run shm underneath");
   const int result =
       with_real(*given, [&](fi_info* info) { return real(domain->ops).endpoint(domain, info, opened, context); });
   if (result != 0) return result;
   fid_ep& endpoint = **opened;
-  replace(endpoint.fid.ops, [](fi_ops& table) { table.close = close_object; });
+  replace(endpoint.fid.ops, [](fi_ops& table) {
+    table.close = close_object;
+    table.bind = [](fid* self, fid* other, uint64_t flags) {
+      if (other->fclass == FI_CLASS_EQ) ++state().event_queues;
+      // Not the address vector: version 1.17's ofi_rxm crashes on closing an endpoint that has none.
+      if (other->fclass == FI_CLASS_CQ && has_fault("fi_ep_bind")) return -FI_EOTHER;
+      return real(self->ops).bind(self, other, flags);
+    };
+    table.control = [](fid* self, int command, void* argument) {
+      if (command == FI_ENABLE && poses_as_efa()) demand(state().event_queues-- > 0, "an endpoint has no event queue");
+      return has_fault("fi_enable") ? -FI_EOTHER : real(self->ops).control(self, command, argument);
+    };
+  });
   replace(endpoint.msg, [](fi_ops_msg& table) { table = {.size = sizeof table, .recvmsg = receive, .sendmsg = send}; });
   replace(endpoint.rma, [](fi_ops_rma& table) {
     table = {.size = sizeof table, .readmsg = access<FI_READ>, .writemsg = access<FI_WRITE>};
@@ -280,6 +247,7 @@ int open_endpoint(fid_domain* domain, fi_info* given, fid_ep** opened, void* con
 }
 
 int open_queue(fid_domain* domain, fi_cq_attr* shape, fid_cq** queue, void* context) {
+  if (has_fault("fi_cq_open")) return -FI_EOTHER;
   const int result = kIsBare && shape->wait_obj != FI_WAIT_NONE
                          ? -FI_ENOSYS
                          : real(domain->ops).cq_open(domain, shape, queue, context);
@@ -292,7 +260,18 @@ int open_queue(fid_domain* domain, fi_cq_attr* shape, fid_cq** queue, void* cont
   return 0;
 }
 
+int open_addresses(fid_domain* domain, fi_av_attr* shape, fid_av** addresses, void* context) {
+  const int result =
+      has_fault("fi_av_open") ? -FI_EOTHER : real(domain->ops).av_open(domain, shape, addresses, context);
+  if (result != 0 || !has_fault("fi_av_insert")) return result;
+  replace((*addresses)->ops, [](fi_ops_av& table) {
+    table.insert = [](fid_av*, const void*, size_t, fi_addr_t*, uint64_t, void*) { return 0; };
+  });
+  return 0;
+}
+
 int open_domain(fid_fabric* fabric, fi_info* given, fid_domain** domain, void* context) {
+  if (has_fault("fi_domain")) return -FI_EOTHER;
   const int result =
       with_real(*given, [&](fi_info* info) { return real(fabric->ops).domain(fabric, info, domain, context); });
   if (result != 0) return result;
@@ -300,11 +279,13 @@ int open_domain(fid_fabric* fabric, fi_info* given, fid_domain** domain, void* c
   replace((*domain)->ops, [](fi_ops_domain& table) {
     table.endpoint = open_endpoint;
     table.cq_open = open_queue;
+    table.av_open = open_addresses;
   });
   return 0;
 }
 
 int open_fabric(fi_fabric_attr* given, fid_fabric** fabric, void* context) {
+  if (has_fault("fi_fabric")) return -FI_EOTHER;
   fi_fabric_attr attributes = *given;
   std::string names;
   restore(attributes, names);
@@ -336,15 +317,23 @@ int get_info(uint32_t version, const char* /*node*/, const char* /*service*/, ui
     info->mode = FI_CONTEXT2;
     info->domain_attr->mr_mode = kMemoryModes;
     info->tx_attr->inject_size = 0;
+    if (poses_as_efa()) info->caps |= FI_LOCAL_COMM;
+    if (has_fault("short messages")) info->ep_attr->max_msg_size = 200;
   }
   return result;
 }
 
 }  // namespace
 
+// From now on that call fails, or it has that defect: see each has_fault.
+extern "C" [[gnu::visibility("default")]] void set_fault(const char* name) { state().fault = name; }
+
 extern "C" FI_EXT_INI {
-  setenv("FI_DEMANDING", "y", 1);  // as cxi, opx and psm2 set variables of their own
-  static fi_provider provider = {
-      .version = 1, .fi_version = fi_version(), .name = PROVIDER_NAME, .getinfo = get_info, .fabric = open_fabric};
+  setenv("FI_DEMANDING", "y", 1);                        // as cxi, opx and psm2 set variables of their own
+  static fi_provider provider = {.version = UINT32_MAX,  // of two with one name, libfabric keeps the newer
+                                 .fi_version = fi_version(),
+                                 .name = poses_as_efa() ? "efa" : PROVIDER_NAME,
+                                 .getinfo = get_info,
+                                 .fabric = open_fabric};
   return &provider;
 }

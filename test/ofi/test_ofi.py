@@ -144,6 +144,13 @@ def test_perftest_verifies_over_the_other_providers(prefix, provider):
 
 
 @pytest.mark.once
+def test_efa_gets_an_event_queue_and_is_not_asked_to_reach_its_own_node(prefix, demanding):
+    flags = "--pair -x ofi -t put_bw -n 20 --verify".split()
+    settings = demanding | {"POSE_AS_EFA": "y", "WEFT_OFI_PROVIDER": "efa"}
+    assert "lo:efa" in run(prefix / "bin/weft_perftest", *flags, env=settings).stdout
+
+
+@pytest.mark.once
 def test_two_hosts_find_the_network_that_they_share(prefix):
     script = 'hosts on host2 "$0" & "$0" host2 -x ofi -t put_bw -s 1M -n 20 --verify && wait'
     assert "eth0:tcp" in run(*rig(), "sh", "-c", script, prefix / "bin/weft_perftest").stdout

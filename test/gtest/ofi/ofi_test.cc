@@ -142,6 +142,7 @@ TEST_P(Ofi, AGetFromAStoppedPeerCannotTouchItsBufferAfterAForcedClose) {
         Bytes buffer(kLength);
         Tracker get;
         initiator.start(get, [&](auto* done) { return remote.try_get(kZcopy, buffer, 0, done); });
+        expect_words(description_of(initiator.worker()), {"requests are with the provider"});
         expect_accepted(weft_endpoint_close(remote, WEFT_CLOSE_FORCE, nullptr));
         expect_system(kill(target, SIGCONT) == 0);
         initiator.await(get, WEFT_ERR_CANCELED);

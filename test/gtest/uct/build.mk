@@ -31,6 +31,7 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/usage.cc \
   test/gtest/support/usage.h \
   test/gtest/support/waiting.cc \
+  test/gtest/ofi/failure_test.cc \
   test/gtest/ofi/ofi_test.cc \
   test/gtest/ucp/tag_failure_test.cc \
   test/gtest/ucp/tag_match_test.cc \
@@ -61,7 +62,8 @@ test_gtest_conformance_SOURCES = \
   test/gtest/uct/stranger_test.cc \
   test/gtest/uct/thread_test.cc \
   test/gtest/uct/worker_test.cc \
-  test/gtest/uct/wrapper_test.cc
+  test/gtest/uct/wrapper_test.cc \
+  test/gtest/verbs/couple.h
 
 if HAVE_CUDA
 test_gtest_conformance_CPPFLAGS += $(CUDA_CPPFLAGS) -I$(srcdir)/test
@@ -70,6 +72,7 @@ test_gtest_conformance_SOURCES += \
   test/gtest/gpu/driver.h \
   test/gtest/gpu/failure_test.cc \
   test/gtest/gpu/memory_test.cc \
+  test/gtest/gpu/refusal_test.cc \
   test/gtest/gpu/sharing_test.cc \
   test/gtest/gpu/staging_test.cc
 else
@@ -84,8 +87,10 @@ test_gtest_conformance_SOURCES += \
   test/gtest/verbs/datagram_test.cc \
   test/gtest/verbs/device_atomic_test.cc \
   test/gtest/verbs/device_test.cc \
+  test/gtest/verbs/failure_test.cc \
   test/gtest/verbs/faults.cc \
   test/gtest/verbs/faults.h \
+  test/gtest/verbs/infiniband_test.cc \
   test/gtest/verbs/pool_test.cc
 endif
 

@@ -95,6 +95,7 @@ constexpr std::size_t kHeaderLength = 20;
 constexpr std::size_t kKindOffset = 19;
 constexpr std::size_t kVersionOffset = kHeaderLength;
 constexpr std::size_t kTokenOffset = kHeaderLength + 32;
+constexpr std::size_t kPathOffset = kHeaderLength + 49;
 
 TEST_P(Verbs, StrayAndStaleDatagramsAreDropped) {
   run(
@@ -157,6 +158,28 @@ TEST_P(Verbs, AHelloOfAnotherVersionIsRefusedNamingBothAndOneWithoutTheTokenIsNo
       [](Side& called) { called.handle(kId, [](const weft_message_t&) { fail("it came through"); }); });
 }
 
+TEST_P(Verbs, AHelloWhosePathMakesNoSenseIsRefusedAndASoundCopyIsThenWelcomed) {
+  set_for(1, "WEFT_LOG_LEVEL=info");
+  run(
+      [](Side& caller) {
+        faults().on_request = [](ibv_qp*, const ibv_send_wr& request) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          reinterpret_cast<std::uint8_t*>(request.sg_list->addr)[kPathOffset] |= 3;  // no fabric has this number
+        };
+        const Link link = caller.connect();
+        link.send_number(0);
+        caller.barrier();
+        faults().stop_watching();
+        link.flush();
+      },
+      [](Side& called) {
+        called.listen();
+        called.until([] { return logged_text().find("no sense") != std::string::npos; });
+        called.barrier();
+        called.receive_numbers(1);
+      });
+}
+
 void in_guest(const std::string& command) {
   // NOLINTNEXTLINE(bugprone-command-processor): the commands are this file's own
   ASSERT_EQ(std::system(("guest " + command).c_str()), 0) << command;
@@ -188,6 +211,21 @@ TEST_P(Ud, InTheGuestMessagesArriveOnceAndInOrderThroughLossDuplicatesAndReorder
   in_guest("dropped | grep -qE '[0-9]{3}'");
   in_guest("mend");
   in_guest("remove lossy0 lossy1");
+}
+
+TEST_P(Ud, InTheGuestAPortWithNoRouteToThePeerIsTriedOnlyIfTheTransportIsNamed) {
+  in_guest("add --network 8 apart0");
+  set_for(0, "WEFT_TLS=^shm,tcp");
+  set_for(0, "WEFT_NET_DEVICES=rxe0");
+  set_for(1, "WEFT_NET_DEVICES=apart0");
+  run(
+      [](Side& side) {
+        weft_endpoint_t* endpoint = nullptr;
+        expect_error(weft_connect(side.worker(), side.address().data(), side.address().size(), nullptr, &endpoint),
+                     WEFT_ERR_UNREACHABLE, {"no route to 10.78.8.", "name ud in WEFT_TLS"});
+      },
+      [](Side& side) { side.connect(); });
+  in_guest("remove apart0");
 }
 
 }  // namespace

@@ -117,5 +117,44 @@ TEST_P(Rc, ARegistrationThatADeviceCannotDoAtomicsOnIsRefused) {
   });
 }
 
+// The outcome of an atomic that the side does on its own memory, through a new endpoint.
+weft_status_t add_one(Side& side, const Region& region, std::string& message) {
+  const Remote remote = side.connect().unpack(packed_key_of(region.memory));
+  std::uint64_t old = 0;
+  const weft_status_t status = side.outcome([&](auto* done) { return remote.try_fetch(kAddOne, &old, 0, done); });
+  message = weft_last_error();
+  side.settle();
+  while (side.untaken_failures() != 0) message += side.next_failure().message;
+  return status;
+}
+
+TEST_P(Rc, AnAtomicThatTheTargetsDeviceRefusesOrFailsIsAnErrorAndTheNextSucceeds) {
+  run([](Side& side) {
+    const Region& region = side.make_region(8, {.atomics_device = rc_interface(side).device});
+    std::string message;
+    faults().refused_call = "ibv_post_send";
+    expect_status(add_one(side, region, message), WEFT_ERR_SYSTEM);
+    expect_words(message, {"cannot post an atomic"});
+    faults().refused_call = nullptr;
+    faults().next_status = IBV_WC_GENERAL_ERR;
+    expect_status(add_one(side, region, message), WEFT_ERR_SYSTEM);
+    expect_words(message, {"an atomic on the target's side", "dmesg"});
+    const std::uint64_t before = region.first_word();
+    expect_ok(add_one(side, region, message));
+    EXPECT_EQ(region.first_word(), before + 1);
+  });
+}
+
+TEST_P(Rc, AnAtomicThatTheTargetsDeviceNeverCompletesTimesOut) {
+  set("WEFT_RC_TIMEOUT=5ms");
+  run([](Side& side) {
+    const Region& region = side.make_region(8, {.atomics_device = rc_interface(side).device});
+    std::string message;
+    faults().holds_completions = true;
+    expect_status(add_one(side, region, message), WEFT_ERR_TIMED_OUT);
+    expect_words(message, {"does not complete an atomic"});
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

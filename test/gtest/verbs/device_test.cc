@@ -128,7 +128,6 @@ std::string first_device(const std::string& setting) {
   return text;
 }
 
-// The device only poses as InfiniBand, so nothing is sent.
 TEST_P(Rc, OnInfiniBandThePartitionIsTheFirstWithFullMembershipOrTheOneThatIsNamed) {
   run_process([] {
     faults().partitions = {0x7fff, 0, 0x8002, 0x0003};

@@ -25,7 +25,25 @@ struct DeviceFaults {
   bool one_piece = false;
   bool no_atomics = false;
   std::uint32_t longest_message = 0;
-  std::vector<std::uint16_t> partitions;  // with any, the port claims to be InfiniBand; it can then send nothing
+  int longest_completion_queue = 0;
+  bool no_device = false;
+  bool is_iwarp = false;
+  bool no_fork_safety = false;
+  bool has_staged_events = false;  // those of raise_event, in place of the device's own
+
+  // With any partition, the port claims to be InfiniBand. Whatever the route, its packets then go to itself.
+  std::vector<std::uint16_t> partitions;
+  std::uint16_t lid = 17;  // and the GUID
+  bool needs_global_route = false;
+  std::function<void(const ibv_ah_attr&)> on_route;
+  std::atomic<int> partition_index = -1;  // of the latest queue pair
+
+  // After `good_calls` more, every call of this function fails with EIO.
+  std::atomic<const char*> refused_call = nullptr;
+  std::atomic<int> good_calls = 0;
+
+  std::atomic<bool> holds_completions = false;
+  std::atomic<ibv_wc_status> next_status = IBV_WC_SUCCESS;  // of a read or an atomic
 
   // Sees each request just before the device does. Set it while the worker is idle.
   std::function<void(ibv_qp*, const ibv_send_wr&)> on_request;
@@ -48,5 +66,8 @@ struct DeviceFaults {
 
 // Of this process.
 DeviceFaults& faults();
+
+// On port 1 of every device.
+void raise_event(ibv_event_type type);
 
 }  // namespace weft::test

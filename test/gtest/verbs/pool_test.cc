@@ -1,76 +1,17 @@
 // Registrations that fail, and queues that are short.
+#include <sys/mman.h>
+
 #include <cerrno>
 #include <climits>
 #include <cstring>
 
 #include "support/harness.h"
 #include "support/usage.h"
+#include "verbs/couple.h"
 #include "verbs/faults.h"
 
 namespace weft::test {
 namespace {
-
-// Two workers in one context, which tell of their errors instead of failing the test.
-class Couple {
- public:
-  explicit Couple(const Side& side) : device_(query(weft_interface_query, interface_of(side)).device) {
-    const std::string transport = side.path().transport;
-    expect_ok(create_context({"WEFT_TLS=" + transport, "WEFT_NET_DEVICES=" + device_}, &context_));
-  }
-  Couple(const Couple&) = delete;
-  Couple& operator=(const Couple&) = delete;
-  ~Couple() {
-    for (weft_worker_t* worker : workers_) weft_worker_destroy(worker);
-    weft_context_destroy(context_);
-  }
-
-  // Sends enough to make every pool grow. Returns the message of the first error, or nothing.
-  std::string exchange() {
-    for (weft_worker_t*& worker : workers_) {
-      if (worker == nullptr && weft_worker_create(context_, &kQuiet, &worker) != WEFT_OK) return weft_last_error();
-    }
-    const auto count = [](void* self, const weft_message_t* message) {
-      expect_bytes(data_of(*message), pattern(kLength, 1));
-      ++static_cast<Couple*>(self)->received_;
-    };
-    expect_ok(weft_worker_set_handler(workers_[1], kId, count, this));
-    const Bytes address = address_of(workers_[1]);
-    weft_endpoint_t* endpoint = nullptr;
-    expect_ok(weft_connect(workers_[0], address.data(), address.size(), nullptr, &endpoint));
-
-    Bytes data = pattern(kLength, 1);
-    const weft_iov_t piece = {data.data(), data.size(), nullptr};
-    weft_status_t status = weft_am_zcopy(endpoint, kId, &piece, 1, 0, nullptr);
-    received_ = 0;
-    for (const auto deadline = Clock::now() + kPatience; status >= WEFT_OK && received_ == 0;) {
-      if (Clock::now() > deadline) fail("it hangs: " + description_of(workers_[0]) + description_of(workers_[1]));
-      for (int i = 0; i < 64; ++i) weft_worker_progress(workers_[0]);  // so that packets pile up at the receiver
-      wait_for(workers_[1], 1ms, [&] { return received_ != 0; });
-      status = weft_endpoint_fence(endpoint, 0);
-    }
-    std::string error = status < WEFT_OK ? weft_last_error() : "";
-    expect_accepted(weft_endpoint_close(endpoint, WEFT_CLOSE_FORCE, nullptr));
-    return error;
-  }
-
-  [[nodiscard]] std::string device() const { return device_.substr(0, device_.find(':')); }
-
- private:
-  static constexpr std::size_t kLength = 400 * kKiB;
-  static constexpr weft_worker_params_t kQuiet = {sizeof(weft_worker_params_t), WEFT_THREAD_SINGLE,
-                                                  [](void*, weft_endpoint_t*, weft_status_t, const char*) {}, nullptr};
-
-  static weft_interface_t* interface_of(const Side& side) {
-    weft_interface_t* iface = nullptr;
-    expect_ok(weft_worker_interface(side.worker(), 1, &iface));  // the one after self
-    return iface;
-  }
-
-  std::string device_;
-  weft_context_t* context_ = nullptr;
-  weft_worker_t* workers_[2] = {};
-  int received_ = 0;
-};
 
 void refuse(int first, int last, int error) {
   faults().registrations = 0;
@@ -195,6 +136,31 @@ TEST_P(Verbs, WithAReceiveQueueOfEightSendersAreHeldBackWhileTheReceiverPausesAn
         }
         link.flush();
       });
+}
+
+TEST_P(Rc, AShortageWhileTransfersHoldRegistrationsIsBackPressureAndAProtectedBufferIsInvalid) {
+  constexpr std::size_t kLength = 64 * kKiB;
+  run(
+      [&](Side& initiator) {
+        const Remote remote = initiator.attach();
+        const Pages first(kLength);
+        const Pages second(2 * kLength);
+        expect_zeroes(remote.get(kShort, 8));
+        Tracker tracker;
+        faults().holds_completions = true;
+        initiator.start(tracker, [&](auto* done) { return remote.try_put(kZcopy, first.bytes(), 0, 0, done); });
+        refuse(1, INT_MAX, ENOMEM);
+        expect_status(remote.try_put(kZcopy, second.bytes(), 0), WEFT_NO_RESOURCE);
+        refuse(0, -1, 0);
+        faults().holds_completions = false;
+        initiator.await(tracker);
+
+        expect_system(mprotect(second.bytes().data(), 2 * kLength, PROT_READ) == 0);
+        expect_error(remote.try_get(kZcopy, second.bytes(), 0, &tracker), WEFT_ERR_INVALID,
+                     {"131072 bytes", "protected"});
+        remote.flush();
+      },
+      [&](Side& target) { target.expose(2 * kLength); });
 }
 
 }  // namespace

@@ -1,0 +1,149 @@
+// A provider that refuses calls or loses requests, and peers that it does not reach.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "ucp/tagged.h"
+#include "verbs/couple.h"
+
+namespace weft::test {
+namespace {
+
+// Over test/ofi/demanding_provider.cc alone.
+class StrictOfi : public EveryPath {};
+
+std::vector<int> strict_paths() {
+  for (std::size_t index = 0; index < all_paths().size(); ++index) {
+    if (all_paths()[index].name == std::string_view("ofi_strict_two_deep")) return {static_cast<int>(index)};
+  }
+  return {};
+}
+
+INSTANTIATE_TEST_SUITE_P(, StrictOfi, testing::ValuesIn(strict_paths()), [](const auto&) { return "ofi_strict"; });
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(StrictOfi);
+
+void set_fault(const char* name) {
+  const char* folder = std::getenv("FI_PROVIDER_PATH");
+  if (folder == nullptr) fail("FI_PROVIDER_PATH is not set");
+  void* provider = dlopen((std::string(folder) + "/libstrict-fi.so").c_str(), RTLD_NOW | RTLD_NOLOAD);
+  if (provider == nullptr) fail("libfabric has not loaded the provider");
+  reinterpret_cast<decltype(&set_fault)>(dlsym(provider, "set_fault"))(name);
+}
+
+constexpr std::pair<const char*, const char*> kFaults[] = {
+    {"short messages", "messages of 200 bytes are too short"},
+    {"fi_fabric", "cannot open the fabric on lo:strict: Unspecified error"},
+    {"fi_domain", "cannot open a domain"},
+    {"fi_cq_open", "cannot open a completion queue"},
+    {"fi_av_open", "cannot open an address vector"},
+    {"fi_endpoint", "cannot open an endpoint"},
+    {"fi_ep_bind", "cannot bind a completion queue"},
+    {"fi_enable", "cannot enable an endpoint"},
+    {"fi_mr_reg", "ulimit -l"},
+    {"fi_mr_bind", "cannot register"},
+    {"fi_recvmsg", "takes no receive buffer"},
+    {"fi_av_insert", "refuses the address fi_sockaddr_in://127.0.0.1:"},
+};
+
+TEST_P(StrictOfi, WhicheverCallIsRefusedWhileOpeningTheStepIsNamed) {
+  run([](Side& side) {
+    for (const auto& [fault, words] : kFaults) {
+      SCOPED_TRACE(fault);
+      set_fault(fault);
+      expect_words(Couple(side, {"WEFT_OFI_PROVIDER=strict", "WEFT_CONNECT_TIMEOUT=50ms"}).exchange(8), {words});
+    }
+    set_fault("");
+    EXPECT_EQ(Couple(side, {"WEFT_OFI_PROVIDER=strict"}).exchange(8), "");
+  });
+}
+
+TEST_P(StrictOfi, APeerOnAProviderThatWeftDoesNotKnowIsUnreachable) {
+  set_for(1, "WEFT_OFI_PROVIDER=bare");
+  run_each(2, [](Side& side) {
+    weft_endpoint_t* endpoint = nullptr;
+    expect_error(weft_connect(side.worker(), side.address().data(), side.address().size(), nullptr, &endpoint),
+                 WEFT_ERR_UNREACHABLE, {"the peer's provider is another"});
+  });
+}
+
+// Once the other side is in stop_here.
+pid_t await_stop(Side& side) {
+  side.barrier();
+  const auto peer = side.hear<pid_t>();
+  side.until([&] { return is_stopped(peer); });
+  return peer;
+}
+
+void stop_here(Side& side) {
+  side.barrier();
+  side.tell(getpid());
+  raise(SIGSTOP);
+  side.die();
+}
+
+TEST_P(StrictOfi, APeerThatNeverAnswersIsUnreachableWithItsAddressNamed) {
+  set("WEFT_CONNECT_TIMEOUT=100ms");
+  run(
+      [](Side& side) {
+        const pid_t peer = await_stop(side);
+        static_cast<void>(side.connect().try_send(kShort, pattern(8, 1)));
+        const Failure failure = side.next_failure();
+        expect_status(failure.status, WEFT_ERR_UNREACHABLE);
+        expect_words(failure.message, {"sent to fi_sockaddr_in://127.0.0.1:", "WEFT_CONNECT_TIMEOUT"});
+        expect_system(kill(peer, SIGCONT) == 0);
+      },
+      [](Side& side) { stop_here(side); });
+}
+
+TEST_P(StrictOfi, CuttingOffAPeerThatCouldStillReadABufferFailsTheOtherEndpointsToIt) {
+  set("WEFT_CLOSE_TIMEOUT=50ms");
+  run(
+      [](Side& side) {
+        const Link link = side.connect();
+        const Link other = side.connect();
+        for (const Link& each : {link, other}) {
+          each.send_number(0);
+          each.flush();
+        }
+        const pid_t peer = await_stop(side);
+        const Send exposed(side, link, 1, kMiB);
+        expect_accepted(weft_endpoint_close(link, WEFT_CLOSE_FORCE, nullptr));
+        exposed.await(WEFT_ERR_CANCELED);
+        static_cast<void>(other.try_send(kShort, pattern(8, 1)));
+        const Failure failure = side.next_failure();
+        expect_status(failure.status, WEFT_ERR_PEER_LOST);
+        expect_words(failure.message, {"another endpoint to the same worker"});
+        expect_system(kill(peer, SIGCONT) == 0);
+      },
+      [](Side& target) {
+        target.listen();
+        stop_here(target);
+      });
+}
+
+TEST_P(StrictOfi, AnAtomicThatTheTargetsProviderNeverCompletesTimesOutAndSoDoesTheNextRegistration) {
+  set("WEFT_CONNECT_TIMEOUT=50ms");
+  run([](Side& side) {
+    weft_interface_t* iface = nullptr;
+    expect_ok(weft_worker_interface(side.worker(), 1, &iface));  // the one after self
+    const weft_interface_attr_t attr = query(weft_interface_query, iface);
+    if (attr.has_atomics == 0) return;  // as under version 2
+    const Remote remote =
+        side.connect().unpack(packed_key_of(side.make_region(8, {.atomics_device = attr.device}).memory));
+    set_fault("lost atomics");
+    std::uint64_t old = 0;
+    expect_status(side.outcome([&](auto* done) { return remote.try_fetch(kAddOne, &old, 0, done); }),
+                  WEFT_ERR_TIMED_OUT);
+    side.settle();
+    while (side.untaken_failures() != 0) side.next_failure();
+    const weft_memory_params_t params = params_for({.atomics_device = attr.device});
+    weft_memory_t* memory = nullptr;
+    expect_error(weft_memory_allocate(side.context(), 8, &params, &memory), WEFT_ERR_TIMED_OUT,
+                 {"does not complete an atomic"});
+  });
+}
+
+}  // namespace
+}  // namespace weft::test
