@@ -86,9 +86,9 @@ bool Peer::allows_cma() {
 }
 
 const char* Peer::cma_denial() const {
-  if (cma_ != Cma::kDenied) return nullptr;
+  // ESRCH says only that its main thread has ended, as that of a process that was just killed has.
+  if (cma_ != Cma::kDenied || denial_ == ESRCH) return nullptr;
   if (denial_ == 0) return "it is in another PID namespace";
-  if (denial_ == ESRCH) return "its main thread has ended";
   if (denial_ == ENOSYS)
     return "a seccomp filter, or a kernel without CONFIG_CROSS_MEMORY_ATTACH, forbids process_vm_readv";
   return "process_vm_readv is not permitted: see Yama's kernel.yama.ptrace_scope, and a container's seccomp filter";

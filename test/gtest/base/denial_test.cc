@@ -114,7 +114,7 @@ TEST(Denial, OfCmaByAPeerWhoseMainThreadHasEndedSendsEveryKeyThroughBuffers) {
       expect_bytes(target, pair.data);
       EXPECT_EQ(query(weft_rkey_query, key).native, 0);
     }
-    expect_words(pair.stage.log(), {"cma does not reach a peer, as its main thread has ended"});
+    EXPECT_EQ(pair.stage.log().find("cma does not"), std::string::npos);
   });
 }
 
