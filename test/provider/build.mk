@@ -25,5 +25,6 @@ endif
 
 %D%/%.$(OBJEXT): CXXFLAGS = $(TEST_BODY_CXXFLAGS) -O0
 %D%/%.$(OBJEXT): WEFT_FLAGS = $(TEST_BODY_FLAGS)
+%D%/%shortage_test.$(OBJEXT): CPPFLAGS += -DSANITIZER_$(SANITIZER)
 endif
 endif

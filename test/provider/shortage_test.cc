@@ -4,12 +4,8 @@
 
 #include "node.h"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifndef SANITIZER_no
 #define SANITIZER_OWNS_NEW
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZER_OWNS_NEW
-#endif
 #endif
 
 namespace {

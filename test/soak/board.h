@@ -33,7 +33,8 @@ struct Place {
   std::atomic<uint32_t> card_of;  // the life that wrote the card
   Card card;
   std::atomic<uint64_t> beats;
-  std::atomic<uint32_t> rests;  // raised once `usage` is written
+  std::atomic<uint32_t> pauses;  // raised once its endpoints are closed for a rest
+  std::atomic<uint32_t> rests;   // raised once `usage` is written
   Usage usage;
 
   // For each sender, a round that it has flushed. The owner clears it, once it has found every byte.

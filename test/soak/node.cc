@@ -137,10 +137,13 @@ class Node {
   }
 
   void run(std::chrono::microseconds pause) {
-    for (; board_.phase != Board::Phase::kEnd; ++place_.beats) {
-      if (board_.phase == Board::Phase::kRest) rest();
-      if (const unsigned target = random_() % kNodes; target != index_) visit(target);
-      serve(pause);
+    for (Board::Phase phase{}; (phase = board_.phase) != Board::Phase::kEnd; ++place_.beats) {
+      if (phase == Board::Phase::kRest) {
+        rest();
+      } else if (const unsigned target = random_() % kNodes; target != index_) {
+        visit(target);
+        serve(pause);
+      }
     }
   }
 
@@ -168,7 +171,17 @@ class Node {
   }
 
   void rest() {
+    // A socket lasts as long as both workers, so the first rest must find all that the two will ever have.
+    const Place& other = board_.places[1 - index_];
+    while (other.card_of == 0) serve(10ms);
+    for (const Interface& iface : interfaces_) {
+      const Way way(*worker_, other.card, iface, other.life);
+      const weft_iov_t piece{in_.data(), 8, nullptr};
+      post([&] { return way.keys[0].get_zcopy(&piece, 1, way.keys[0].query().address, nullptr); });
+      flush(way.endpoint);
+    }
     ways_ = {};
+    for (++place_.pauses; other.pauses < place_.pauses;) serve(10ms);
     for (int i = 0; i < 200; ++i) serve(10ms);  // some ticks of the background thread
     place_.usage = Usage::here();
     ++place_.rests;

@@ -124,7 +124,7 @@ TEST_P(StrictOfi, CuttingOffAPeerThatCouldStillReadABufferFailsTheOtherEndpoints
 }
 
 TEST_P(StrictOfi, AnAtomicThatTheTargetsProviderNeverCompletesTimesOutAndSoDoesTheNextRegistration) {
-  set("WEFT_CONNECT_TIMEOUT=50ms");
+  set("WEFT_CONNECT_TIMEOUT=2s");
   run([](Side& side) {
     weft_interface_t* iface = nullptr;
     expect_ok(weft_worker_interface(side.worker(), 1, &iface));  // the one after self

@@ -120,6 +120,9 @@ TEST_F(Api, AnEndpointThatIsHeldOutlivesItsClose) {
     link.close();
     side.settle();
     expect_error(link.try_send(kShort, {}), WEFT_ERR_CANCELED, {"closed"});
+    const weft_tag_filter_t from_it = {0, 0, link, 0, 0};
+    weft_receive_t receive = {[](auto...) {}, nullptr};
+    expect_error(weft_tag_receive(side.worker(), &from_it, nullptr, 0, 0, &receive), WEFT_ERR_CANCELED, {"closed"});
     expect_error(weft_endpoint_close(link, 0, nullptr), WEFT_ERR_INVALID, {"already closed"});
     expect_ok(weft_endpoint_release(link));
   });
