@@ -274,7 +274,10 @@ TEST_F(Api, ASenderThatCannotTakeItsPeersWelcomeLeavesWhatItSentWhole) {
         const auto receiver = sender.hear<pid_t>();
         while (!is_stopped(receiver)) nap(1ms);
         sender.connect().send(kBcopy, pattern(8 * kKiB, 1));
-        const std::size_t usual = limit_descriptors(3);
+        // Two are left, which UBSan needs, and a welcome has three.
+        int spare[2];
+        expect_system(pipe(spare) == 0 && close(spare[0]) == 0 && close(spare[1]) == 0);
+        const std::size_t usual = limit_descriptors(spare[1] + 1);
         expect_system(kill(receiver, SIGCONT) == 0);
         expect_words(sender.next_failure().message, {"descriptor"});
         limit_descriptors(usual);
