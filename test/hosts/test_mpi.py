@@ -8,6 +8,8 @@ from provider_fixtures import every_program, mpis, provided  # noqa: F401
 from rig import rig
 from test_applications import hpcc
 
+pytestmark = pytest.mark.once
+
 KEEPALIVE = 3  # seconds: the least in which an idle socket can leave three probes unanswered
 
 
@@ -67,7 +69,7 @@ def spread(launcher, ranks, options=""):
     return launcher.using(enclosure=rig(options), transport="tcp", options=hosts, parameters={"oob_tcp_if_include": None})
 
 
-@mpis(sanitized=[], long=["ompi4", "ompi5"])
+@mpis(long=["ompi4", "ompi5"])
 @every_program
 def test_a_compact_address_gives_shm_within_a_host_and_tcp_between(provided, program):
     job = program.run(spread(provided, program.ranks))
@@ -75,7 +77,7 @@ def test_a_compact_address_gives_shm_within_a_host_and_tcp_between(provided, pro
     assert (max(job.counters("am_received", "shm")) > 0) == (program.ranks > 2)
 
 
-@mpis(sanitized=[])
+@mpis()
 def test_a_partition_ends_a_job_that_goes_through_the_provider(provided):
     mpi = spread(provided, 2, "--networks 2").using({"WEFT_KEEPALIVE_TIMEOUT": f"{KEEPALIVE}s", "WEFT_NET_DEVICES": "eth1"})
     if mpi.mpi.name == "ompi4":

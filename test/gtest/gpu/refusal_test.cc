@@ -17,9 +17,9 @@ TEST_P(CudaIpc, OnTheStandInAnErrorWithNoNameIsGivenByNumberAndTheContextIsLetGo
     params.type = kDevice;
     params.gpu = 1;
     weft_memory_t* memory = nullptr;
-    DRIVER(stand_in_fail)("cuCtxGetId", 12345, 0);
+    DRIVER(stand_in_fail)("cuCtxGetId", 1001, 0);
     expect_error(weft_memory_allocate(side.context(), 8, &params, &memory), WEFT_ERR_SYSTEM,
-                 {"cuCtxGetId failed with CUDA error 12345"});
+                 {"cuCtxGetId failed with CUDA error 1001"});
     EXPECT_EQ(DRIVER(stand_in_calls)("cuDevicePrimaryCtxRelease"), 1);
     DRIVER(stand_in_fail)("cuCtxGetId", 0, 0);
     expect_ok(weft_memory_allocate(side.context(), 8, &params, &memory));
