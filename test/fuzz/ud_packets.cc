@@ -1,7 +1,6 @@
 // Fuzzes the packets of ud, whose handshake and packing rc and ofi share. They go in where a device's would.
-#include <sanitizer/asan_interface.h>
-
 #include "packet/simulated_ud.h"
+#include "ucs/sys/sanitizer.h"
 #include "uct/base/packet/packet_interface.h"
 #include "victim.h"
 

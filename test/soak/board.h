@@ -51,7 +51,7 @@ struct Board {
   std::atomic<uint64_t> broken_rounds;  // whose target was killed under them
 };
 
-// Runs until the end, and throws if a promise is broken.
+// Runs until the end. A broken promise ends the process.
 void run_node(Board& board, unsigned index, uint32_t life, std::chrono::microseconds pause);
 
 }  // namespace weft::soak

@@ -97,7 +97,8 @@ class Supervisor {
  private:
   void start(unsigned index) {
     const uint32_t life = board_.places[index].life;
-    if ((pids_[index] = fork()) < 0) throw std::system_error(errno, std::generic_category(), "fork");
+    pids_[index] = fork();
+    if (pids_[index] < 0) throw std::system_error(errno, std::generic_category(), "fork");
     if (pids_[index] != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     run_node(board_, index, life, pause_);

@@ -1,4 +1,5 @@
 // One process of a soak. It sends rounds to the others over every interface, and audits those that it was sent.
+#include <cstdio>
 #include <weft/weft.hpp>
 
 #include "round.h"
@@ -9,10 +10,12 @@ namespace {
 using namespace std::chrono_literals;
 
 void require(bool holds, const char* promise) {
-  if (!holds) throw std::logic_error(promise);
+  if (holds) return;
+  std::fprintf(stderr, "soak: broken promise: %s\n", promise);
+  std::_Exit(1);
 }
 
-// What a node is sent. Its checks run in callbacks too, where a throw ends the process.
+// What a node is sent.
 class Inbox {
  public:
   Inbox(const Context& context, const Worker& worker)
@@ -29,6 +32,10 @@ class Inbox {
   }
 
   void take_message(const weft_message_t& message) { ++tally_of(message.data, message.length).messages; }
+
+  [[nodiscard]] bool has_tagged() const {
+    return std::ranges::any_of(receives_, [](const Posted& posted) { return posted.receive.done(); });
+  }
 
   void take_tagged() {
     for (Posted& posted : receives_) {
@@ -167,7 +174,7 @@ class Node {
       ++board_.rounds;
       board_.bytes += round.total_bytes();
     }
-    static_cast<void>(worker_->wait_for(time, [&] { return inbox_.take_tagged(), false; }));
+    static_cast<void>(worker_->wait_for(time, [&] { return inbox_.has_tagged(); }));
   }
 
   void rest() {
