@@ -54,8 +54,7 @@ Status Tags::send(Endpoint& endpoint, const weft_envelope_t& envelope, const Buf
 Result<Source*> Tags::await_source(const weft_tag_filter_t& wanted) {
   if (wanted.source == nullptr) return nullptr;
   Endpoint& endpoint = *WEFT_TRY(source_of(wanted).wake());
-  if (endpoint.gate().any(uct::Gate::kShut) && endpoint.why_shut() == Status::kCanceled) [[unlikely]]
-    return Status::kCanceled;  // it is closed, and only held
+  if (endpoint.is_closed()) return endpoint.why_shut();
   Source& source = WEFT_TRY(channel_of(endpoint))->source();
   WEFT_TRY(sources_.await(source));
   return &source;

@@ -141,6 +141,7 @@ class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, pr
 
   std::unique_ptr<LayerPart>& layer_part() { return layer_part_; }
   [[nodiscard]] bool has_ended() const { return link_ == nullptr; }
+  [[nodiscard]] bool is_closed() const { return closed_; }  // by its user, who may still hold it
   Status why_shut() const;
 
   // ---- For its link.
