@@ -87,13 +87,18 @@ def test_a_bad_setting_is_named_and_spares_the_other_reports(info):
     assert all(word in result.stderr for word in ("WEFT_TLS", "tpc", "tcp"))
 
 
+def test_a_bad_setting_leaves_no_json_unless_no_report_needs_the_settings(info):
+    assert info("-j", env={"WEFT_TLS": "tpc"}, status=1).stdout == ""
+    assert "system" in json.loads(info("-jvbs", env={"WEFT_TLS": "tpc"}).stdout)
+
+
 def test_a_ucx_job_script_gets_shared_memory_and_one_warning(info):
     result = info("-d", env={"UCX_TLS": "sm,rc_x", "UCX_NET_DEVICES": "mlx5_2:1"})
     assert "not usable" not in devices_of(result.stdout)["shm/memory"]
     assert len(result.stderr.splitlines()) == 1
 
 
-def test_json_says_what_the_text_says(info):
+def test_json_says_what_the_text_says(info, source):
     report = json.loads(info("--json", env={"WEFT_MAX_OUTSTANDING": "7"}).stdout)
     assert list(report) == ["format", "format_version", "version", "build", "system", "devices", "gpus", "registration_cache", "settings"]
     assert info("-vb").stdout == f"Weft {report['version']}\n\n" + "".join(f"{name}: {value}\n" for name, value in report["build"].items())
@@ -102,6 +107,9 @@ def test_json_says_what_the_text_says(info):
     assert {device["transport"] for device in report["devices"]} == TRANSPORTS
     (shm,) = (device["capabilities"] for device in report["devices"] if device["transport"] == "shm")
     assert (len(shm["native_allocated"]), shm["native_registered"]) == (7, ["put_zcopy", "get_zcopy"])
+    rows = dict(re.findall(r"^\| `(\w+)` \| (.*)", (source / "docs/info.md").read_text(), re.MULTILINE))
+    for name, members in {"devices": report["devices"][0], "capabilities": shm, "settings": report["settings"]["WEFT_TLS"]}.items():
+        assert list(members) == re.findall(r"`(\w+)`", rows[name])
     assert list(report["settings"]) == [line.partition("=")[0] for line in info("-c").stdout.splitlines()]
     assert [report["settings"]["WEFT_MAX_OUTSTANDING"][key] for key in ("value", "origin")] == ["7", "the environment"]
 
@@ -118,6 +126,7 @@ def test_json_has_the_findings_of_the_check_and_its_status(info, settings, statu
     findings = json.loads(info("--check", "--json", env=settings, status=status).stdout)["check"]
     assert [finding["section"] for finding in findings if finding["verdict"] == "failed"] == ["settings"] * status
     assert findings[-1]["section"] == "system"
+    assert list(findings[-1]) == ["verdict", "section", "subject", "text", "mend"]
 
 
 @pytest.mark.parametrize("arguments, named",

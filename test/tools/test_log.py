@@ -25,6 +25,7 @@ def test_a_line_has_the_time_the_host_and_the_process(prefix):
 
 
 @pytest.mark.parametrize("launcher, rank", [({"PMI_RANK": "3", "SLURM_PROCID": "0"}, "3"), ({"SLURM_PROCID": "12"}, "12"),
+                                            *(({name: "5", "SLURM_PROCID": "0"}, "5") for name in ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PALS_RANKID")),
                                             ({"PMI_RANK": "../x"}, r"pid\1")])
 def test_the_file_is_named_by_its_pattern(info, tmp_path, launcher, rank):
     assert info({"WEFT_LOG_FILE": f"{tmp_path}/%h-%p-%r-%%.log"} | launcher).stderr == ""

@@ -58,6 +58,13 @@ def test_outstanding_operations_reach_their_limit_and_no_more(perftest, probe, f
     assert seen(result)["gets_in_flight"] == most
 
 
+@pytest.mark.parametrize(("flags", "notices"), [("put_lat", 0), ("put_lat -E sleep", 10), ("put_lat --verify", 10),
+                                                ("add_lat --verify", 0), ("add_lat -E sleep", 10)])
+def test_a_message_follows_a_ping_only_where_memory_cannot_be_watched(perftest, probe, flags, notices):
+    traffic = seen(perftest(f"-l -x shm -t {flags} -n 10 -w 0", env=probe()))
+    assert (traffic["operations"], traffic["bytes"]) == (10 + notices, 8 * notices + (80 if "put" in flags else 0))
+
+
 @pytest.mark.parametrize("window", [1, 2, 16])
 def test_messages_fill_their_window_and_no_more(perftest, probe, window):
     assert seen(perftest(f"-l -x shm -t am_bw -W {window} -n 500 -w 0", env=probe()))["messages_ahead"] == window

@@ -67,6 +67,23 @@ def test_open_mpi_4_gets_the_btl(prefix):
                                          "OMPI_MCA_pml": "ob1"}
 
 
+def test_mpich_gets_the_provider_within_a_node_too(prefix):
+    assert printed(prefix, "-m", "mpich") == {"FI_PROVIDER_PATH": f"{prefix.resolve()}/lib/libfabric", "FI_PROVIDER": "weft",
+                                              "MPIR_CVAR_CH4_NETMOD": "ofi", "MPIR_CVAR_NOLOCAL": "1"}
+
+
+@pytest.mark.parametrize("mpi", ["ompi5", "ompi4-ofi"])
+def test_open_mpi_gets_the_provider_for_messages_and_windows(prefix, mpi):
+    variables = printed(prefix, "-m", mpi)
+    names = ["pml", "mtl", "mtl_ofi_provider_include", "btl_ofi_provider_include", "osc_rdma_btls"]
+    assert [variables[f"OMPI_MCA_{name}"] for name in names] == ["cm", "ofi", "weft", "weft", "ofi"]
+
+
+def test_open_mpi_4_forwards_the_settings_that_are_set_and_open_mpi_5_any(prefix):
+    assert printed(prefix, "-m", "ompi4", WEFT_TLS="tcp", UCX_TLS="tcp")["OMPI_MCA_mca_base_env_list_internal"] == "WEFT_TLS"
+    assert "WEFT_*" in printed(prefix, "-m", "ompi5")["PMIX_MCA_pmdl_ompi_include_envars"].split(",")
+
+
 @pytest.mark.parametrize("options, own", [("--mca pml cm", {}), ("-mca mtl ofi", {}), ("", {"OMPI_MCA_pml": "cm"})])
 def test_open_mpi_4_gets_the_provider_if_the_user_asks_for_libfabric(prefix, options, own):
     variables = printed(prefix, "mpirun", *options.split(), "./app", **own)

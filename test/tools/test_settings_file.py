@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from commands import run
@@ -105,3 +106,19 @@ def test_a_named_file_must_be_a_file(info, file, make, cause):
     make(file)
     refusal = info("-c", status=1).stderr
     assert f"WEFT_CONFIG_FILE: {file}: " in refusal and cause in refusal
+
+
+def test_the_users_file_follows_xdg_config_home_and_cannot_name_another(prefix, tmp_path):
+    (tmp_path / "weft").mkdir()
+    (tmp_path / "weft/weft.conf").write_text("WEFT_TLS=shm\nWEFT_CONFIG_FILE=/absent\n")
+    settings = run(prefix / "bin/weft_info", "-f", env={"XDG_CONFIG_HOME": str(tmp_path)}).stdout
+    assert f"# set by: {tmp_path}/weft/weft.conf, line 1 WEFT_TLS=shm" in " ".join(settings.replace("\n#     ", "").split())
+    assert "WEFT_CONFIG_FILE=" in settings.splitlines()
+
+
+def test_the_example_values_of_the_manual_are_valid(info, file, source):
+    examples = dict(re.findall(r"^\| (Size|Time|Flag) \| (.*)", (source / "docs/settings.md").read_text(), re.MULTILINE))
+    for kind, name in {"Size": "WEFT_KEEP_LIMIT", "Time": "WEFT_STALL_WARNING", "Flag": "WEFT_EMULATE"}.items():
+        for value in re.findall("`(.*?)`", examples[kind]):
+            file.write_text(f"WEFT_TLS=self\n{name}={value}")
+            assert chosen(info("-jc"))[name] == value
