@@ -70,11 +70,59 @@ def test_a_bridge_that_both_hosts_have_does_not_win(puts, device, far_address):
     assert path_of(puts(setup, "--networks 2", server_name="host2-eth1")) == "tcp on eth1"
 
 
+@pytest.mark.once
+def test_an_address_on_a_devices_own_subnet_comes_before_one_behind_a_router(puts):
+    setup = """
+        hosts on host2 sh -ec 'ip address flush eth0; ip address add 10.9.0.2/24 dev eth0'
+        ip route add 10.9.0.0/24 via 10.0.0.254"""
+    assert path_of(puts(setup, "--networks 2", server_name="host2-eth1")) == "tcp on eth1"
+
+
+@pytest.mark.once
+def test_a_faster_device_comes_before_one_that_the_kernel_lists_first(puts):
+    # A bridge has the speed of its ports: 10 Gbit/s with a veth, and without one none that is known.
+    setup = """
+        ip link add slow0 up type bridge
+        ip address add 10.5.0.1/24 dev slow0
+        hosts device host2 slow0 10.5.0.2/24
+        ip link add fast0 up type bridge
+        ip address flush eth0
+        ip link set eth0 master fast0
+        ip address add 10.0.0.1/24 dev fast0"""
+    assert path_of(puts(setup)) == "tcp on fast0"
+
+
+@pytest.mark.once
+def test_a_link_local_address_is_not_used(prefix):
+    devices = in_rig(f"hosts device host1 near0 fe80::9/64; '{prefix}/bin/weft_info' -d", env={"WEFT_TLS": "tcp"}).stdout
+    assert re.search(r"tcp, device near0\n +not usable: +it has no routable IP address", devices)
+
+
+@pytest.mark.parametrize("device, bound", [("lo", {"127.0.0.1"}), ("eth0", {"*", "0.0.0.0"})])
+@pytest.mark.once
+def test_the_port_is_bound_to_every_address_unless_loopback_is_the_only_device(prefix, device, bound):
+    result = in_rig(f"""
+        exec 3< <('{prefix}/bin/weft_perftest' -l -t am_lat -E sleep --duration 60)
+        grep -q -m1 iterations <&3
+        until ss -Hltn sport 20000 | grep .; do sleep 0.01; done""",
+                    env={"WEFT_NET_DEVICES": device, "WEFT_TCP_PORT_RANGE": "20000"})
+    assert result.stdout.split()[3].removesuffix(":20000") in bound
+
+
+@pytest.mark.once
+def test_a_connection_to_a_device_that_is_not_in_use_is_refused(puts):
+    # Whatever is meant for the server's worker on eth1 is turned to its address on eth0. The server cannot dial back.
+    setup = """hosts on host2 nft 'table ip turn { chain prerouting { type nat hook prerouting priority -100;
+        tcp dport 20000 dnat to 10.0.0.2; }; }'\n""" + firewall("host1", "drop")
+    result = puts(setup, "--networks 2", server="WEFT_NET_DEVICES=eth1 WEFT_TCP_PORT_RANGE=20000", status=1)
+    assert "this address is on a device that the worker does not use" in result.stderr
+
+
 def test_an_address_that_swallows_packets_does_not_fail_the_rest(puts):
     # The count shows that eth0 was tried. The puts can have arrived only by eth1.
     counting = firewall("host2", "iifname eth0 counter drop") + "trap 'hosts on host2 nft list ruleset' EXIT"
     result = puts(counting, "--networks 2")
-    assert result.stderr == ""
+    assert path_of(result) == "tcp on eth0"  # the name of the device that ranked first
     assert int(re.search(r"counter packets (\d+)", result.stdout)[1]) > 0
 
 

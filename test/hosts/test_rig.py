@@ -34,6 +34,10 @@ def test_a_cut_drops_only_what_it_names_until_it_is_mended():
     assert int(dropped) > 0
 
 
+def test_loss_shortens_the_wait_before_a_resend():
+    assert "rto_min lock 1ms" in in_rig("hosts lose 1; hosts on host2 ip route").stdout
+
+
 def test_nothing_is_changed_or_left_outside():
     def state():
         rigs = sorted(Path("/dev/shm").glob("hosts.*"))

@@ -78,6 +78,19 @@ TEST(Denial, OfAChannelEndsTheEndpointOnItsFirstUse) {
   });
 }
 
+TEST(Denial, OfADescriptorOrMemoryToShmDoesNotHaveTcpTried) {
+  for (const int error : {EMFILE, ENOMEM}) {
+    Pair::over("WEFT_TLS=shm,tcp", [&](Pair& pair) {
+      const Bytes address = pair.far.address();
+      deny_system_calls({SYS_socket}, error);
+      weft_endpoint_t* endpoint = nullptr;
+      expect_error(weft_connect(pair.near.worker, address.data(), address.size(), nullptr, &endpoint),
+                   error == EMFILE ? WEFT_ERR_SYSTEM : WEFT_ERR_NO_MEMORY, {"shm/memory: "});
+      EXPECT_EQ(std::string_view(weft_last_error()).find("tcp/"), std::string_view::npos);
+    });
+  }
+}
+
 TEST(Denial, OfAMappingLeavesAnAllocationToBeCopied) {
   Pair::over("WEFT_TLS=shm,cma", [](Pair& pair) {
     weft_endpoint_t* endpoint = pair.near.greet(pair.far);

@@ -1,4 +1,9 @@
 // The limits of shm and tcp, and what they do with a bad handshake.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <filesystem>
+
 #include "base/actor.h"
 #include "ucs/sys/text.h"
 #include "uct/shm/control.h"
@@ -92,6 +97,24 @@ TEST(Shm, ADirectoryThatTakesNoSocketIsNamed) {
   expect_error(Actor().open(stage), WEFT_ERR_SYSTEM, {"WEFT_SHM_DIR", "cannot listen on /dev/null/"});
 }
 
+// The test's own socket stands for the peer's, with a backlog that one connection fills.
+TEST(Shm, AFullBacklogIsAnErrorThoughTcpIsThereToTry) {
+  const Stage stage({"WEFT_TLS=shm,tcp", "WEFT_CONNECT_TIMEOUT=10ms"});
+  Actor near(stage), far(stage);
+  const Bytes address = far.address();
+  const std::string name = ucs::format("@weft-shm-%016" PRIx64, uct::impl(far.worker).identity().id);
+  expect_ok(far.close());
+  {
+    auto listener = ucs::listen_locally(name);
+    ASSERT_TRUE(listener.ok() && listen(listener->get(), 0) == 0);
+    const auto waiting = ucs::connect_locally(name, kPatience);
+    weft_endpoint_t* endpoint = nullptr;
+    expect_error(weft_connect(near.worker, address.data(), address.size(), nullptr, &endpoint), WEFT_ERR_TIMED_OUT,
+                 {"shm/memory: ", "not accepting connections"});
+  }
+  expect_words(query(weft_endpoint_query, near.connect(address)).path, {"tcp/lo, the best"});
+}
+
 TEST(Tcp, OneEndpointTooManyFailsAlone) {
   const Stage stage({"WEFT_TLS=tcp"});
   const Actor near(stage), far(stage);
@@ -113,6 +136,47 @@ TEST(Tcp, AWrongTokenDoesNotRideOnTheSocketOfTheRightOne) {
   std::ignore = near.greet(far);
   weft_am_short(near.connect(far.address_with_wrong_token()), 0, nullptr, 0, 0);
   near.expect_failure(WEFT_ERR_UNREACHABLE, {"the token is wrong"});
+}
+
+TEST(Tcp, BothEndsOfALoopbackSocketUseReno) {
+  const Stage stage({"WEFT_TLS=tcp"});
+  const Actor near(stage), far(stage);
+  std::ignore = near.greet(far);
+  expect_words(near.describe(), {"its socket, on lo"});
+  int ends = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int fd = std::stoi(entry.path().filename());
+    tcp_info info{};
+    socklen_t length = sizeof info;
+    if (fd <= 2 || getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0) continue;
+    if (info.tcpi_state != TCP_ESTABLISHED) continue;
+    std::array<char, 17> algorithm{};
+    length = algorithm.size() - 1;
+    expect_system(getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, algorithm.data(), &length) == 0);
+    EXPECT_STREQ(algorithm.data(), "reno");
+    ++ends;
+  }
+  EXPECT_EQ(ends, 2);
+}
+
+// Without its lock, the peer's background thread is as good as stopped, while the kernel still takes connections.
+TEST(Tcp, APeerThatIsStoppedBeforeItsFirstConnectionIsUnreachable) {
+  const Stage impatient({"WEFT_TLS=tcp", "WEFT_CONNECT_TIMEOUT=100ms"}), usual({"WEFT_TLS=tcp"});
+  Actor near(impatient), far(usual);
+  weft_endpoint_t* endpoint = near.connect(far);
+  const ucs::BiasedLock::Borrowed stopped(uct::impl(far.worker).lock());
+  weft_am_short(endpoint, 0, nullptr, 0, 0);
+  near.expect_failure(WEFT_ERR_UNREACHABLE, {"WEFT_CONNECT_TIMEOUT"});
+}
+
+TEST(Tcp, DestroyingAWorkerGivesUpOnAPeerThatTakesNothing) {
+  const Stage stage({"WEFT_TLS=tcp", "WEFT_TCP_SOCKET_BUFFER=4k", "WEFT_CLOSE_TIMEOUT=10ms"});
+  Actor near(stage), far(stage);
+  weft_endpoint_t* endpoint = near.greet(far);
+  const Bytes data(kKiB);
+  while (weft_am_short(endpoint, 0, data.data(), data.size(), 0) == WEFT_OK) continue;
+  expect_ok(near.close());
+  expect_words(stage.log(), {"has not taken all that it was sent within WEFT_CLOSE_TIMEOUT"});
 }
 
 }  // namespace

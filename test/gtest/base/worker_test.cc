@@ -3,6 +3,7 @@
 
 #include "base/actor.h"
 #include "packet/simulated_ud.h"
+#include "ucp/unexpected_queue.h"
 #include "uct/base/module.h"
 
 namespace weft::test {
@@ -99,6 +100,9 @@ TEST(Worker, WarnsOfAReceiveAndAMessageThatDoNotMatch) {
   run({&actor}, [&] { return stage.log().ends_with('\n'); });
   expect_words(stage.log(), {"has matched nothing", "in tag space 2"});
 }
+
+// The figure in docs/tags.md.
+TEST(Worker, HoldsAnUnexpectedEnvelopeInAbout400Bytes) { EXPECT_NEAR(double(sizeof(ucp::Message)), 400, 50); }
 
 TEST(Worker, AwaitsASourceWhoseOwnLinkLiesDormant) {
   const Stage stage({"WEFT_AWAKE_ENDPOINTS=0"}, uct::simulated::catalog());

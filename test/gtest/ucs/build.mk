@@ -3,13 +3,15 @@ if HAVE_GTEST
 check_PROGRAMS += test/gtest/unit
 test_gtest_unit_CPPFLAGS = $(INTERNAL_CPPFLAGS) -I$(srcdir)/test/gtest $(GTEST_CFLAGS) $(TOPOLOGY_CFLAGS)
 test_gtest_unit_LDFLAGS = -no-install \
-  -Wl,--wrap=_Znwm,--wrap=_ZnwmSt11align_val_t,--wrap=_ZnwmRKSt9nothrow_t,--wrap=_ZnamRKSt9nothrow_t,--wrap=posix_memalign
+  -Wl,--wrap=_Znwm,--wrap=_ZnwmSt11align_val_t,--wrap=_ZnwmRKSt9nothrow_t,--wrap=_ZnamRKSt9nothrow_t,--wrap=posix_memalign \
+  -Wl,--wrap=_ZdlPv,--wrap=_ZdlPvm
 test_gtest_unit_LDADD = libweft_packets.la libweft_parts.la -lgtest_main $(GTEST_LIBS)
 test_gtest_unit_SOURCES = \
   test/gtest/base/actor.cc \
   test/gtest/base/actor.h \
   test/gtest/base/broken_peer_test.cc \
   test/gtest/base/denial_test.cc \
+  test/gtest/base/flow_test.cc \
   test/gtest/base/shortage.cc \
   test/gtest/base/shortage.h \
   test/gtest/base/shortage_test.cc \
@@ -32,6 +34,7 @@ test_gtest_unit_SOURCES = \
   test/gtest/ucs/caches_test.cc \
   test/gtest/ucs/config_test.cc \
   test/gtest/ucs/datastruct_test.cc \
+  test/gtest/ucs/invalidation_test.cc \
   test/gtest/ucs/mapping_change_test.cc \
   test/gtest/ucs/mapping_monitor_test.cc \
   test/gtest/ucs/memory_test.cc \

@@ -95,6 +95,17 @@ TEST(Cache, AConstantOfTheProgramIsSent) {
   EXPECT_EQ(cache.counters().entries, 0) << "it lies in a file";
 }
 
+TEST(Cache, KeepsABufferOnAStack) {
+  Sender sender;
+  const auto use = [&](int /*thread*/) {
+    const uint64_t word = 0;
+    sender.acquire(&word, sizeof word);
+    EXPECT_TRUE(sender.hits(&word, sizeof word));
+  };
+  use(0);
+  on_threads(1, use);
+}
+
 TEST(Cache, RefusesWhatIsNoRangeOfMemory) {
   const Pages pages(3);
   Sender sender;

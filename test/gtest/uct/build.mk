@@ -34,6 +34,7 @@ test_gtest_conformance_SOURCES = \
   test/gtest/ofi/failure_test.cc \
   test/gtest/ofi/ofi_test.cc \
   test/gtest/ucp/tag_failure_test.cc \
+  test/gtest/ucp/tag_limit_test.cc \
   test/gtest/ucp/tag_match_test.cc \
   test/gtest/ucp/tag_message_test.cc \
   test/gtest/ucp/tag_random_test.cc \

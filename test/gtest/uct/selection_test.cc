@@ -48,6 +48,16 @@ TEST_F(Tcp, SharedMemoryIsPreferredAndEachEndpointSaysWhatItPassedOver) {
       });
 }
 
+TEST_F(Api, SharedMemoryAloneOpensNoPortAndTheDebugLogGivesAnEndpointsPath) {
+  set("WEFT_TLS=sm");
+  set("WEFT_LOG_LEVEL=debug");
+  run_each(2, [](Side& side) {
+    const std::string path = path_of(side.connect());
+    expect_words(logged_text(), {path});
+    EXPECT_TRUE(listening_ports().empty());
+  });
+}
+
 // One peer answers at a time, so that a wake-up from the other cannot hide a lost one.
 TEST_F(Tcp, OneDescriptorWakesAWorkerForBothShmAndTcp) {
   set_for(0, "WEFT_TLS=sm,tcp");

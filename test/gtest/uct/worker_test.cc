@@ -65,6 +65,23 @@ TEST_P(EveryPath, EveryInterfaceMeetsThePromisedLimits) {
   });
 }
 
+// The table in docs/transports.md. The limit of ud follows its port's MTU.
+TEST_P(EveryPath, TheLongestMessagesAreThoseThatTheDocsGive) {
+  run([](Side& side) {
+    for (weft_interface_t* iface : interfaces_of(side.worker())) {
+      const weft_interface_attr_t attr = query(weft_interface_query, iface);
+      const std::string_view name = attr.transport;
+      SCOPED_TRACE(name);
+      EXPECT_EQ(attr.max_am_zcopy, 4 * kMiB);
+      if (name == "ofi") {
+        EXPECT_LE(attr.max_bcopy, 16 * kKiB);
+      } else if (name != "ud") {
+        EXPECT_EQ(attr.max_bcopy, name == "self" || name == "rc" ? 8 * kKiB : 32 * kKiB);
+      }
+    }
+  });
+}
+
 TEST_P(EveryPath, AnEndpointTellsItsPeerItsPathAndTheInterfaceThatWasAskedFor) {
   run(
       [](Side& side) {
