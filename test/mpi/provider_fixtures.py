@@ -62,7 +62,7 @@ class Program:
 
 WINDOWS = ["create", "dynamic", "allocate"]
 
-# Beside these, absent_target, cut_off and paused_thread have tests of their own. null_info is a library.
+# Beside these, absent_target, cut_off, idle, paused_thread and thresholds have tests of their own. null_info is a library.
 PROGRAMS = [
     Program("one_message", messages=1, ranks=2),
     Program("sizes", messages=4 * 1600),

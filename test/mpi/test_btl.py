@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from commands import run
 
 # Every put, get and atomic goes as a message, and nearly every operation meets back-pressure.
 STARVED = {"WEFT_EMULATE": "y", "WEFT_MAX_OUTSTANDING": 2, "WEFT_SHM_BULK_QUOTA": 2, "WEFT_SHM_RING_SIZE": 1024}
@@ -15,6 +16,19 @@ def test_weft_carries_the_traffic_though_no_btl_is_named(btl):
     job = btl.using(parameters={"btl": None, "osc": None}).check(2, "epochs", "create")
     assert job.least("am_sent") >= 50
     assert job.least("puts") >= 50
+
+
+@pytest.mark.once
+def test_it_can_be_left_out(btl):
+    assert "weft" not in btl.using(parameters={"btl": "^weft", "btl_tcp_if_include": "lo"}).check(2, "one_message").output
+
+
+@pytest.mark.once
+def test_ompi_info_lists_the_parameters_with_their_defaults(btl, prefix):
+    output = run(prefix / "bin/weft_run", *"ompi_info --param btl weft --level 9 --parsable".split()).stdout
+    assert dict(re.findall(r":param:btl_weft_(\w+):value:(.*)", output)).items() >= {
+        "print_counters": "false", "eager_limit": "32768", "max_send_size": "32768", "shm_get_size": str(2**64 - 1),
+        "short_size": "32768", "yield": "true"}.items()
 
 
 def test_a_rank_reaches_itself_with_no_other_btl(btl):
@@ -62,6 +76,20 @@ def test_windows_work_between_nodes(btl, program):
     assert job.counters("atomics", "self")[0] > 0
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("transport, ranks, gets", [("shm", 2, 0), ("tcp", 2, 10), ("self", 1, 10)])
+def test_a_long_message_is_fragments_within_a_node_and_otherwise_one_get(btl, transport, ranks, gets):
+    mpi = btl.using({"WEFT_TLS": "tcp"} if transport == "tcp" else {}, transport=transport)
+    assert mpi.check(ranks, "same_buffers").counters("gets") == [gets] * ranks
+
+
+@pytest.mark.once
+def test_up_to_32_integers_are_accumulated_by_atomics_and_a_put_is_direct_from_32_kib(btl):
+    job = btl.check(2, "thresholds")
+    assert [job.counters(name)[0] for name in ("atomics", "gets", "puts")] == [32, 1, 3]
+    assert job.counters("emulated")[0] == 32 + 1 + 2
+
+
 def test_long_messages_arrive_by_put(btl):
     job = btl.using(parameters=DIRECT | {"btl_weft_flags": "send,put"}).check(2, "sizes")
     assert job.least("put_bytes") > 4 << 20
@@ -81,6 +109,13 @@ def test_a_flush_does_not_wait_for_a_target_that_computes(btl):
 
 def test_ranks_that_share_a_core_hand_it_over(btl):
     assert btl.using(parameters={"mpi_yield_when_idle": 0}).check(2, "one_core").least("am_received") >= 300
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("setting, yields", [(None, True), (0, False)])
+def test_a_waiting_rank_yields_unless_it_is_told_not_to(btl, setting, yields):
+    job = btl.using(parameters={"mpi_yield_when_idle": 0, "btl_weft_yield": setting}).check(1, "idle")
+    assert ("it yielded 0 times" not in job.output) == yields
 
 
 def test_a_rank_that_finalizes_early_is_no_error(btl):

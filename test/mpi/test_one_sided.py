@@ -25,7 +25,9 @@ def test_accumulates_from_all_ranks_are_exact(mpi, window, ranks):
 
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_200000_gets_from_each_side_before_one_fence(mpi, ranks):
-    assert mpi.check(ranks, "get_flood").least("gets") >= 200_000
+    job = mpi.check(ranks, "get_flood")
+    assert job.least("gets") >= 200_000
+    assert max(job.counters("pending")) < 1000  # they are held back in MPI_Get, and not queued
 
 
 @pytest.mark.parametrize("ranks", [2, 4])

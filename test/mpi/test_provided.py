@@ -46,6 +46,23 @@ def test_mpich_can_use_the_regions_that_rdma_devices_need(provided, program):
     program.run(provided.using({f"MPIR_CVAR_CH4_OFI_ENABLE_MR_{mode}": 1 for mode in ("PROV_KEY", "ALLOCATED")}))
 
 
+@mpis("mpich5", sanitized=[])
+@pytest.mark.parametrize("modes", [["PROV_KEY"], ["ALLOCATED"], ["PROV_KEY", "ALLOCATED"]], ids="-".join)
+def test_a_device_reaches_mpichs_windows_only_with_both_modes(provided, modes):
+    """The ofi transport stands for rc, with which it shares that choice."""
+    variables = {f"MPIR_CVAR_CH4_OFI_ENABLE_MR_{mode}": 1 for mode in modes}
+    mpi = provided.using(variables | {"WEFT_TLS": "ofi,self", "WEFT_OFI_PROVIDER": "tcp"}, transport="ofi")
+    job = mpi.check(2, "epochs", "create")
+    puts, gets, atomics, emulated = (job.counters(name)[0] for name in ("puts", "gets", "atomics", "emulated"))
+    assert (emulated < puts + gets + atomics) == (len(modes) == 2)
+
+
+@mpis("ompi4")
+def test_open_mpi_4s_windows_by_messages_refuse_threads(provided):
+    job = provided.attempt(2, provided.compile("threads"))
+    assert job.status != 0 and "does not support MPI_THREAD_MULTIPLE" in job.output
+
+
 @mpis("ompi4", sanitized=["ompi4"])
 @pytest.mark.parametrize("program", ["epochs create", "get_flood"])
 def test_open_mpi_4_puts_and_gets_by_btl_ofi(provided, program):

@@ -7,10 +7,12 @@
 //
 // LOSE_SEND=N has it lose the Nth send without a word, as a provider does that reconnects by itself.
 // POSE_AS_EFA gives strict that name, and two more of its demands.
+// SHOW_VARIABLES has it print the environment in which it starts.
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/providers/fi_prov.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <string>
@@ -329,6 +331,9 @@ int get_info(uint32_t version, const char* /*node*/, const char* /*service*/, ui
 extern "C" [[gnu::visibility("default")]] void set_fault(const char* name) { state().fault = name; }
 
 extern "C" FI_EXT_INI {
+  for (char** entry = environ; std::getenv("SHOW_VARIABLES") != nullptr && *entry != nullptr; ++entry) {
+    std::printf("provider sees %s\n", *entry);
+  }
   setenv("FI_DEMANDING", "y", 1);                        // as cxi, opx and psm2 set variables of their own
   static fi_provider provider = {.version = UINT32_MAX,  // of two with one name, libfabric keeps the newer
                                  .fi_version = fi_version(),

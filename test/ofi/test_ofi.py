@@ -34,6 +34,12 @@ def libfabric(request):
     return {"LD_PRELOAD": str(peers() / "ompi5/lib/libfabric.so.1")} if request.param == "2" else {}
 
 
+def showing(path):
+    """The words that run a program on a machine that has this file. It hides the folder's others."""
+    folder = "/dev" if path.startswith("/dev/") else "/sys/bus"
+    return ["unshare", "--mount", "sh", "-ec", f'mount -t tmpfs tmpfs {folder}; install -D /proc/version {path}; exec "$0"']
+
+
 @pytest.mark.parametrize("settings", [{}, {"FI_PROVIDER": "tcp"}, {"WEFT_NET_DEVICES": "lo"}, {"WEFT_TLS": "^tcp"}])
 def test_a_job_that_does_not_need_libfabric_does_not_load_it(manners, settings):
     assert "libfabric is not loaded" in run(manners, env=settings).stdout
@@ -59,6 +65,14 @@ def test_only_what_a_provider_sets_stays_in_the_environment(manners, demanding):
 def test_libfabrics_memory_hooks_are_off_unless_the_user_chooses(manners, own, monitor):
     log = run(manners, env={"WEFT_TLS": "ofi", "FI_LOG_LEVEL": "info"} | own).stderr
     assert re.findall(r"mr_cache_monitor=(\w+)", log) == [monitor]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("file, monitor", [("/dev/cxi0", "disabled"), ("/dev/kdreg2", "kdreg2")])
+def test_providers_start_with_three_variables_and_with_kdreg2_where_it_is(manners, demanding, file, monitor):
+    output = run(*showing(file), manners, env=demanding | {"WEFT_TLS": "ofi", "SHOW_VARIABLES": "y"}).stdout
+    seen = dict(re.findall(r"provider sees (FI_\w+)=(.*)", output))
+    assert seen.items() >= {"FI_MR_CACHE_MONITOR": monitor, "FI_AV_REMOVE_CLEANUP": "1", "FI_CXI_PROV_KEY_CACHE": "0"}.items()
 
 
 def test_weft_info_lists_each_provider_and_says_why_it_is_idle(prefix, libfabric):
@@ -87,9 +101,10 @@ def test_a_software_provider_ranks_last_and_a_fabric_first_of_the_networks(inter
 
 
 @pytest.mark.once
-def test_a_machine_that_shows_a_fabric_needs_no_setting(interfaces, demanding):
-    slingshot = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs tmpfs /dev; touch /dev/cxi0; exec "$0"']
-    assert re.fullmatch("ofi/lo:(strict|bare)", interfaces(*slingshot, **demanding)[1])
+@pytest.mark.parametrize("file", ["/dev/cxi0", "/dev/kgni0", "/dev/hfi1_0", "/sys/bus/pci/drivers/efa/0000:00:06.0/infiniband"],
+                         ids=["slingshot", "aries", "omni-path", "efa"])
+def test_a_machine_that_shows_a_fabric_needs_no_setting(interfaces, demanding, file):
+    assert re.fullmatch("ofi/lo:(strict|bare)", interfaces(*showing(file), **demanding)[1])
 
 
 def test_it_never_opens_wefts_own_provider(manners, prefix):

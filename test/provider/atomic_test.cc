@@ -261,6 +261,19 @@ TEST_P(Atomics, NeedTheRightsAndTheRangeAndWorkOnOddAddresses) {
   EXPECT_EQ(old, 257U);
 }
 
+TEST_P(Atomics, OfWeftsOwnFailOnAWordThatIsAlignedWithinItsRegionButNotInMemory) {
+  open();
+  alignas(8) std::array<unsigned char, 16> bytes{};
+  const Owned<fid_mr> region = b->expose(&bytes[1], 8, 1);
+  const uint64_t one = 1;
+  uint64_t old = 0;
+  for (const bool is_first : {true, false}) {  // the first to a peer goes to its provider
+    post([&] { return start(FI_UINT64, FI_SUM, 1, &one, nullptr, &old, 0, 1); });
+    EXPECT_EQ(next(*a).err == 0, is_first);
+    EXPECT_EQ(bytes[1], 1);
+  }
+}
+
 TEST_P(Atomics, ThatAreNotValidAreRefusedAtOnce) {
   open();
   size_t most = 0;

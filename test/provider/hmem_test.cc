@@ -1,6 +1,7 @@
 // FI_HMEM: messages, RMA and atomics with GPU memory. TEST_CUDA_DRIVER names a driver other than the stand-in.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <weft/weft.h>
 
 #include <cstring>
 #include <filesystem>
@@ -189,6 +190,28 @@ TEST_P(Hmem, ACopyThatTheStandInRefusesFailsOneAtomic) {
     EXPECT_EQ(target.contents(), bytes_of<uint64_t>({uint64_t(std::max(good_copies - 1, 0))})) << good_copies;
   }
   EXPECT_EQ(result.contents(), bytes_of<uint64_t>({1}));
+}
+
+TEST_P(Hmem, WithItsModeTheStandInIsAskedAboutBuffersOnlyWhileGpuMemoryIsRegistered) {
+  const auto calls = reinterpret_cast<decltype(&stand_in_calls)>(dlsym(driver(), "stand_in_calls"));
+  open_with(FI_MR_HMEM);
+  const auto looks_up = [&] {
+    Bytes data(1000);
+    Bytes buffer(data.size());
+    const long before = calls("cuPointerGetAttributes");
+    MUST(fi_recv(b->ep, buffer.data(), buffer.size(), nullptr, 0, nullptr));
+    post([&] { return fi_send(a->ep, data.data(), data.size(), nullptr, 0, nullptr); });
+    next_good(*a);
+    next_good(*b);
+    return calls("cuPointerGetAttributes") - before;
+  };
+  const bool checks_every_buffer = std::strstr(weft_build_info(), "debug: yes") != nullptr;
+  EXPECT_TRUE(looks_up() == 0 || checks_every_buffer);
+  {
+    const OnGpu registered(*a, Bytes(8));
+    EXPECT_GE(looks_up(), 1);
+  }
+  EXPECT_TRUE(looks_up() == 0 || checks_every_buffer);
 }
 
 TEST_P(Hmem, AnotherVendorsMemoryIsRefused) {

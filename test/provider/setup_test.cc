@@ -37,6 +37,15 @@ TEST(GetInfo, AnswersTheNewestApiAndStartsNothing) {
   fi_freeinfo(found);
 }
 
+TEST(GetInfo, AnswersEachApiFromVersion15) {
+  for (uint32_t minor = 4; minor <= FI_MINOR(kVersion); ++minor) {
+    fi_info* found = nullptr;
+    const int result = fi_getinfo(FI_VERSION(1, minor), nullptr, nullptr, 0, weft_hints().get(), &found);
+    EXPECT_EQ(result, minor < 5 ? -FI_ENODATA : 0) << minor;
+    fi_freeinfo(found);
+  }
+}
+
 TEST(GetInfo, GrantsOnlyThePrimaryCapabilitiesThatWereAskedFor) {
   const Info hints = weft_hints();
   hints->caps = FI_TAGGED | FI_RMA | FI_WRITE;
@@ -48,7 +57,8 @@ TEST(GetInfo, GrantsOnlyThePrimaryCapabilitiesThatWereAskedFor) {
 TEST(GetInfo, KeepsTheThreadingLevelAndOnlyTheMemoryModesThatHelp) {
   const Info hints = weft_hints();
   hints->domain_attr->mr_mode = kAllModes | FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_RAW;
-  for (const fi_threading level : {FI_THREAD_SAFE, FI_THREAD_DOMAIN, FI_THREAD_COMPLETION}) {
+  for (const fi_threading level :
+       {FI_THREAD_SAFE, FI_THREAD_FID, FI_THREAD_DOMAIN, FI_THREAD_COMPLETION, FI_THREAD_ENDPOINT}) {
     hints->domain_attr->threading = level;
     EXPECT_EQ(get_info(hints.get())->domain_attr->threading, level);
   }
@@ -63,6 +73,8 @@ TEST(GetInfo, RefusesEachHintThatItCannotMeet) {
       [](fi_info& hints) { hints.ep_attr->type = FI_EP_DGRAM; },
       [](fi_info& hints) { hints.caps = FI_MSG | FI_MULTICAST; },
       [](fi_info& hints) { hints.caps = FI_MSG | FI_FENCE; },
+      [](fi_info& hints) { hints.caps = FI_MSG | FI_COLLECTIVE; },
+      [](fi_info& hints) { hints.caps = FI_MSG | FI_TRIGGER; },
       [](fi_info& hints) { hints.caps = FI_RMA | FI_RMA_EVENT; },
       [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IN; },
       [](fi_info& hints) { hints.dest_addr = calloc(1, hints.dest_addrlen = 64); },
@@ -120,9 +132,18 @@ TEST(Objects, ThatAreNotOfferedAreRefused) {
   fid_pep* passive = nullptr;
   fid_cq* queue = nullptr;
   fid_av* vector = nullptr;
+  fid_stx* shared = nullptr;
+  fid_wait* wait_set = nullptr;
+  fid_poll* poll_set = nullptr;
+  fi_wait_attr wait_attr{};
+  fi_poll_attr poll_attr{};
   fi_cq_attr with_condition = {.wait_obj = FI_WAIT_MUTEX_COND};
   fi_av_attr named = {.name = "shared"};
   EXPECT_EQ(fi_scalable_ep(node.domain.get(), node.info.get(), &scalable, nullptr), -FI_ENOSYS);
+  EXPECT_EQ(fi_stx_context(node.domain.get(), node.info->tx_attr, &shared, nullptr), -FI_ENOSYS);
+  EXPECT_EQ(fi_srx_context(node.domain.get(), node.info->rx_attr, &scalable, nullptr), -FI_ENOSYS);
+  EXPECT_EQ(node.fabric->ops->wait_open(node.fabric.get(), &wait_attr, &wait_set), -FI_ENOSYS);
+  EXPECT_EQ(node.domain->ops->poll_open(node.domain.get(), &poll_attr, &poll_set), -FI_ENOSYS);
   EXPECT_EQ(fi_passive_ep(node.fabric.get(), node.info.get(), &passive, nullptr), -FI_ENOSYS);
   EXPECT_EQ(fi_cq_open(node.domain.get(), &with_condition, &queue, nullptr), -FI_ENOSYS);
   EXPECT_EQ(fi_av_open(node.domain.get(), &named, &vector, nullptr), -FI_ENOSYS);
@@ -147,6 +168,14 @@ TEST(Endpoint, WorksOnlyOnceItIsBoundAndEnabled) {
   EXPECT_EQ(fi_inject(node.ep, "x", 1, peer), 0);
   EXPECT_EQ(fi_recv(node.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, nullptr), -FI_EOPBADSTATE);
   EXPECT_EQ(fi_ep_bind(node.ep, &node.cq->fid, FI_RECV), -FI_EOPBADSTATE);
+}
+
+TEST(Endpoint, RefusesAMultiReceiveThatNamesASource) {
+  const Node node;
+  Bytes buffer(1024);
+  const iovec piece = {buffer.data(), buffer.size()};
+  const fi_msg message = {.msg_iov = &piece, .iov_count = 1, .addr = node.insert(node.name())};
+  EXPECT_EQ(fi_recvmsg(node.ep, &message, FI_MULTI_RECV), -FI_EOPNOTSUPP);
 }
 
 TEST(Endpoint, TellsTheLengthOfItsNameAndKeepsItsOptions) {

@@ -21,6 +21,12 @@ def test_the_provider_exports_only_its_entry_point_to_libfabric(prefix):
     assert re.findall(r" T (.*)", symbols) == ["fi_prov_ini"]
 
 
+def test_it_needs_no_symbol_that_libfabric_1_12_lacks(prefix):
+    """That release brought the symbol version FABRIC_1.4."""
+    versions = re.findall(r"Name: FABRIC_1\.(\d+)", run("readelf", "--version-info", prefix / "lib/libfabric/libweft-fi.so").stdout)
+    assert max(map(int, versions)) <= 4
+
+
 def test_fi_info_lists_it_once_beside_the_others_and_it_says_nothing(loaded):
     result = run(*loaded, "fi_info")
     providers = re.findall(r"^provider: (.*)", result.stdout, re.MULTILINE)

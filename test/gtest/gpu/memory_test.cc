@@ -64,6 +64,24 @@ TEST_P(CudaIpc, MemoryThatWasAllocatedBeforeWeftStartedHasItsType) {
       [](Side& target) { target.expose(kLength); });
 }
 
+TEST_P(CudaIpc, ItsFirstUseMakesTheDriversCopiesOfAnAllocationSynchronous) {
+  run([](Side& side) {
+    const InContext in_context;
+    CUdeviceptr address = 0;
+    CUDA(cuMemAlloc, &address, kLength);
+    const auto syncs_copies = [&] {
+      unsigned value = 0;
+      CUpointer_attribute name = CU_POINTER_ATTRIBUTE_SYNC_MEMOPS;
+      void* place = &value;
+      CUDA(cuPointerGetAttributes, 1, &name, &place, address);
+      return value != 0;
+    };
+    EXPECT_FALSE(syncs_copies());
+    side.enrol(bytes_at(address, kLength));
+    EXPECT_TRUE(syncs_copies());
+  });
+}
+
 TEST_P(CudaIpc, EachKindOfMemoryHasItsTypeAndIsMoved) {
   run(
       [](Side& side) {

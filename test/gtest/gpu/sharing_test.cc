@@ -57,6 +57,27 @@ TEST_P(CudaIpc, OnTheStandInAnAllocationIsMappedOnceAndTheCacheKeepsToItsLimits)
   }
 }
 
+TEST_P(CudaIpc, OnTheStandInWithNoCacheEntriesACopyIsDirectAndItsMappingIsGoneByItsCompletion) {
+  set("WEFT_GPU_CACHE_ENTRIES=0");
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        const Storage buffer(kDevice, kLength);
+        for (const bool is_put : {true, false}) {
+          Tracker copy;
+          copy.on_call = [] { EXPECT_EQ(mapped_now(), 0); };
+          side.start(copy, [&](auto* done) {
+            return is_put ? remote.try_put(kZcopy, buffer.bytes(), 0, 0, done)
+                          : remote.try_get(kZcopy, buffer.bytes(), 0, done);
+          });
+          side.await(copy);
+          EXPECT_EQ(copy.calls(), 1);
+        }
+        EXPECT_EQ(gpu_counters(side).direct_bytes, 2 * kLength);
+      },
+      [](Side& target) { target.expose(kLength); });
+}
+
 TEST_P(CudaIpc, OnTheStandInMemoryThatWillNotBeMappedIsStagedWithOneWarning) {
   run(
       [](Side& side) {

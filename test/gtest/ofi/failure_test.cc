@@ -145,5 +145,35 @@ TEST_P(StrictOfi, AnAtomicThatTheTargetsProviderNeverCompletesTimesOutAndSoDoesT
   });
 }
 
+// The provider's keys have 64 bits.
+TEST_P(StrictOfi, AKeyHasRoomForSevenWorkersAndPeersOfAnotherOrALaterOneGetEmulation) {
+  run([](Side& side) {
+    const Region& region = side.make_region(8);
+    const Bytes early_key = packed_key_of(region.memory);
+    std::array<weft_worker_t*, 7> workers{};  // beside the side's own
+    for (weft_worker_t*& worker : workers) expect_ok(weft_worker_create(side.context(), nullptr, &worker));
+    const Bytes key = packed_key_of(region.memory);
+    const auto is_native = [&](weft_worker_t* worker, const Bytes& packed) {
+      const Bytes address = address_of(worker);
+      weft_endpoint_t* endpoint = nullptr;
+      expect_ok(weft_connect(side.worker(), address.data(), address.size(), nullptr, &endpoint));
+      const Remote remote = Link(side, endpoint).unpack(packed);
+      const std::uint64_t emulated = side.counters().emulated;
+      const std::uint64_t number = region.first_word() + 1;
+      expect_ok(side.retry([&] { return remote.try_put(kShort, bytes_of(number), 0); }));
+      side.until([&] {
+        weft_worker_progress(worker);
+        return region.first_word() == number;
+      });
+      expect_accepted(weft_endpoint_close(endpoint, WEFT_CLOSE_FORCE, nullptr));
+      return side.counters().emulated == emulated;
+    };
+    EXPECT_TRUE(is_native(workers[5], key));
+    EXPECT_FALSE(is_native(workers[6], key));
+    EXPECT_FALSE(is_native(workers[5], early_key));
+    for (weft_worker_t* worker : workers) expect_ok(weft_worker_destroy(worker));
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

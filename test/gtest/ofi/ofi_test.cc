@@ -78,6 +78,20 @@ TEST_P(Ofi, AWorkerReachesMemoryThatWasRegisteredBeforeItAndOutlivesIt) {
   });
 }
 
+TEST_P(Ofi, ABufferIsCopiedIfItFitsAPacketOf16KiBAndOtherwiseGoesThroughTheCache) {
+  constexpr std::size_t kCopied = 16 * kKiB - 48;
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        for (const std::size_t length : {kCopied, kCopied + 1}) {
+          remote.put(kZcopy, pattern(length, 1), 0, WEFT_REMOTE_COMPLETE);
+          const weft_cache_attr_t cache = query(weft_context_query_cache, initiator.context());
+          EXPECT_EQ(cache.hits + cache.misses, length - kCopied);
+        }
+      },
+      [](Side& target) { target.expose(2 * kCopied); });
+}
+
 // Version 2's tcp has no atomics, and then they stay with the CPU.
 TEST_P(Ofi, AtomicsAreTheProvidersWhereItHasThemAndARegistrationAsks) {
   set_for(2, "WEFT_EMULATE=y");

@@ -1,5 +1,10 @@
 // How the transports use a device, and adapt to one that lacks something.
+#include <arpa/inet.h>
+
+#include <cmath>
+
 #include "support/harness.h"
+#include "support/node.h"
 #include "verbs/faults.h"
 
 namespace weft::test {
@@ -145,6 +150,99 @@ TEST_P(Rc, InTheGuestSettingsThatRoceCannotMeetAreNamed) {
     expect_words(first_device("WEFT_IB_GID_INDEX=200"), {"no GID", "WEFT_IB_GID_INDEX", "1 (RoCE v2, 10."});
     expect_words(first_device("WEFT_IB_GID_INDEX=0"), {"GID 0", "link-local"});
   });
+}
+
+TEST_P(Rc, InTheGuestTheGidIsChosenByVersionThenByOwnerThenByReachThenByFamily) {
+  run_process([] {
+    // Each beats the one before by one merit, and by no lesser one. Only loopback's address is this machine's.
+    for (const char* address : {"::ffff:127.0.0.1", "::ffff:169.254.0.1", "2001:db8::1", "::ffff:192.0.2.1", "::1"}) {
+      const std::size_t index = faults().gids.size();
+      ibv_gid_entry& entry = faults().gids.emplace_back();
+      entry.gid_type = index == 0 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+      expect_system(inet_pton(AF_INET6, address, entry.gid.raw) == 1);
+      if (index != 0) expect_words(first_device("WEFT_TLS=rc"), {"GID " + std::to_string(index) + " ("});
+    }
+  });
+}
+
+TEST_P(Verbs, InTheGuestTheServiceLevelTheTrafficClassAndTheTimeoutReachTheDevice) {
+  set_for(1, "WEFT_IB_SL=3");
+  set_for(1, "WEFT_IB_TRAFFIC_CLASS=106");
+  set_for(1, "WEFT_RC_TIMEOUT=2s");
+  std::atomic<int> routes = 0;
+  std::atomic<int> timeouts = 0;
+  prepare([&](int rank) {
+    faults().on_route = [&, rank](const ibv_ah_attr& route) {
+      EXPECT_EQ(route.sl, rank == 0 ? 0 : 3);
+      EXPECT_EQ(route.grh.traffic_class, rank == 0 ? 0 : 106);
+      ++routes;
+    };
+    faults().on_timeout = [&, rank](const ibv_qp_attr& pair) {
+      EXPECT_NEAR(std::ldexp(4.096e-6, pair.timeout) / (rank == 0 ? 0.5 : 2), 1, 0.1);
+      EXPECT_EQ(1 + pair.retry_cnt, 7);
+      ++timeouts;
+    };
+  });
+  run_each(2, [&](Side& side) {
+    side.listen();
+    side.connect().send_number(0);
+    side.receive_numbers(1);
+    EXPECT_GT(routes, 0);
+    EXPECT_EQ(timeouts > 0, path().is("rc"));
+  });
+}
+
+TEST_P(Rc, InTheGuestMemoryIsRegisteredWithTheFirstSixteenDevices) {
+  run_process([] {
+    faults().copies_of_device = 17;
+    const OwnedContext context({"WEFT_TLS=rc"});
+    const Pages pages(kKiB);
+    const int before = faults().registered;
+    weft_memory_t* memory = nullptr;
+    expect_ok(weft_memory_register(context.get(), pages.bytes().data(), kKiB, nullptr, &memory));
+    EXPECT_EQ(faults().registered - before, 16);
+    expect_ok(weft_memory_release(memory));
+  });
+}
+
+TEST_P(Rc, InTheGuestItIsPreferredToUdAndUdToTcpAndEachHasItsLongestShortOperation) {
+  set("WEFT_NET_DEVICES=^lo");  // loopback is faster than a device in software
+  set_for(0, "WEFT_TLS=^shm");
+  set_for(1, "WEFT_TLS=^shm,rc");
+  set_for(2, "WEFT_TLS=^shm");
+  run_each(3, [](Side& side) {
+    if (side.rank() == 2) return;
+    weft_endpoint_t* chosen = nullptr;
+    expect_ok(weft_connect(side.worker(), side.address(2).data(), side.address(2).size(), nullptr, &chosen));
+    const weft_endpoint_attr_t endpoint = query(weft_endpoint_query, chosen);
+    EXPECT_STREQ(query(weft_interface_query, endpoint.iface).transport, side.rank() == 0 ? "rc" : "ud");
+    EXPECT_EQ(endpoint.max_bcopy, side.rank() == 0 ? 8 * kKiB : 4096 - 48);
+    EXPECT_EQ(endpoint.max_short, endpoint.max_bcopy);
+  });
+}
+
+TEST_P(Rc, ABufferIsCopiedUpTo8KiBAndAnUnpinnedRangeOrAChosenKeyByNumberIsEmulated) {
+  constexpr std::size_t kCopied = 8 * kKiB;
+  constexpr std::uint64_t kChosen = 77;
+  const Pages unpinned(kKiB);
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        for (const std::size_t length : {kCopied, kCopied + 1}) {
+          remote.put(kZcopy, pattern(length, 1), 0, WEFT_REMOTE_COMPLETE);
+          const weft_cache_attr_t cache = query(weft_context_query_cache, initiator.context());
+          EXPECT_EQ(cache.hits + cache.misses, length - kCopied);
+        }
+        EXPECT_EQ(initiator.counters().emulated, 0U);
+        for (const Remote& other : {initiator.attach(), remote.from_key(kChosen, remote.base)}) {
+          for (int again = 0; again < 2; ++again) other.put(kZcopy, pattern(8, 1), 0, WEFT_REMOTE_COMPLETE);
+        }
+        EXPECT_EQ(initiator.counters().emulated, 4U);
+      },
+      [&](Side& target) {
+        target.expose(2 * kCopied, {.flags = WEFT_MEMORY_CHOSEN_KEY, .key = kChosen});
+        target.offer(target.enrol(unpinned.bytes(), {.flags = WEFT_MEMORY_UNPINNED}).memory);
+      });
 }
 
 }  // namespace

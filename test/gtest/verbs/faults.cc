@@ -61,8 +61,8 @@ bool is_refused(std::string_view function) {
 
 // Gives Soft-RoCE the route that it needs, to its own first routable GID.
 void reroute(ibv_context* context, ibv_ah_attr& route) {
-  if (faults().partitions.empty()) return;
   if (faults().on_route) faults().on_route(route);
+  if (faults().partitions.empty()) return;
   route = {.grh = {.dgid = {}, .flow_label = 0, .sgid_index = 1, .hop_limit = 1, .traffic_class = 0},
            .dlid = 0,
            .sl = 0,
@@ -161,7 +161,17 @@ ibv_device** ibv_get_device_list(int* count) {
   ibv_device** list = real<decltype(ibv_get_device_list)>(__func__)(count);
   if (faults().no_device) *count = 0;
   for (int i = 0; faults().is_iwarp && i < *count; ++i) list[i]->transport_type = IBV_TRANSPORT_IWARP;
-  return list;
+  if (faults().copies_of_device == 0) return list;
+  *count = faults().copies_of_device;
+  auto** copies = static_cast<ibv_device**>(std::calloc(*count + 1, sizeof(void*)));
+  std::fill_n(copies, *count, *list);
+  real<decltype(ibv_free_device_list)>("ibv_free_device_list")(list);
+  return copies;
+}
+
+void ibv_free_device_list(ibv_device** list) {
+  if (faults().copies_of_device != 0) return std::free(static_cast<void*>(list));
+  real<decltype(ibv_free_device_list)>(__func__)(list);
 }
 
 ibv_context* ibv_open_device(ibv_device* device) {
@@ -211,6 +221,17 @@ int ibv_query_gid(ibv_context* context, std::uint8_t port, int index, ibv_gid* g
   return error;
 }
 
+// NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*,readability-identifier-naming): ibv_query_gid_ex calls it
+int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port, std::uint32_t index, ibv_gid_entry* entry,
+                      std::uint32_t flags, std::size_t size) {
+  if (faults().gids.empty()) {
+    return real<decltype(_ibv_query_gid_ex)>(__func__, "IBVERBS_1.11")(context, port, index, entry, flags, size);
+  }
+  if (index >= faults().gids.size()) return ENODATA;
+  *entry = faults().gids[index];
+  return 0;
+}
+
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   return is_refused(__func__) ? nullptr : real<decltype(ibv_alloc_pd)>(__func__)(context);
 }
@@ -237,6 +258,7 @@ int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* given, int mask) {
   }
   ibv_qp_attr attributes = *given;
   if ((mask & IBV_QP_AV) != 0) reroute(pair->context, attributes.ah_attr);
+  if ((mask & IBV_QP_TIMEOUT) != 0 && faults().on_timeout) faults().on_timeout(attributes);
   if ((mask & IBV_QP_PKEY_INDEX) != 0 && !faults().partitions.empty()) {
     faults().partition_index = std::exchange(attributes.pkey_index, 0);
   }

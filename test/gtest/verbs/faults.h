@@ -27,6 +27,8 @@ struct DeviceFaults {
   std::uint32_t longest_message = 0;
   int longest_completion_queue = 0;
   bool no_device = false;
+  int copies_of_device = 0;         // the list has the first device that often, and no other
+  std::vector<ibv_gid_entry> gids;  // in place of a RoCE port's table
   bool is_iwarp = false;
   bool no_fork_safety = false;
   bool has_staged_events = false;  // those of raise_event, in place of the device's own
@@ -35,8 +37,10 @@ struct DeviceFaults {
   std::vector<std::uint16_t> partitions;
   std::uint16_t lid = 17;  // and the GUID
   bool needs_global_route = false;
-  std::function<void(const ibv_ah_attr&)> on_route;
   std::atomic<int> partition_index = -1;  // of the latest queue pair
+
+  std::function<void(const ibv_ah_attr&)> on_route;
+  std::function<void(const ibv_qp_attr&)> on_timeout;  // when a queue pair is told how long to wait, and how often
 
   // After `good_calls` more, every call of this function fails with EIO.
   std::atomic<const char*> refused_call = nullptr;

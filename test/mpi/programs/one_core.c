@@ -1,22 +1,9 @@
 /* Ranks 0 and 1 move to one core behind the launcher's back and play ping-pong. Each must hand the core over rather
  * than spin until the scheduler takes it. How soon the other then runs is up to the kernel, so this counts, and leaves
  * the time to bench/run. */
-#define _GNU_SOURCE
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "check.h"
+#include "yields.h"
 
 enum { kRounds = 300 };
-
-static __thread long yields;
-
-/* It takes the place of libc's, for the libraries too. */
-int sched_yield(void) {
-  ++yields;
-  return (int)syscall(SYS_sched_yield);
-}
 
 int main(void) {
   start(MPI_THREAD_SINGLE);
