@@ -93,6 +93,7 @@ ssize_t access(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
   demand(!kIsBare, "it has no RMA");
   demand(kKind == FI_READ || (flags & FI_DELIVERY_COMPLETE) != 0, "a write could complete before it has arrived");
   fi_msg_rma plain = checked(endpoint, *message, kKind);
+  if (kKind == FI_READ && has_fault("lost reads")) return 0;
   const fi_rma_iov remote = {offset_of(plain.rma_iov->addr, plain.rma_iov->key), plain.rma_iov->len,
                              plain.rma_iov->key};
   plain.rma_iov = &remote;

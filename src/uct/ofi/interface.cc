@@ -266,6 +266,8 @@ void OfiInterface::reclaim(List<Request>& requests, Peer& peer) {
   if (come_back()) return;
   disconnect(peer);
   if (come_back()) return;
+  // What is left in the queue would keep the descriptor ready.
+  if (std::exchange(wakes_sleepers_, false)) worker().sleep_set().remove(port_.descriptor());
   port_.shut();
   borrowing_orphans_ = 0;
   end_links(fail(Status::kSystem, "it cannot go on%s", own_trouble().c_str()));

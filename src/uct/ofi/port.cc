@@ -183,6 +183,7 @@ void Port::shut() {
     for (Memory& memory : memories_) memory.region.reset();
   }
   endpoint_.reset();
+  descriptor_ = -1;  // fi_trywait may reach for the endpoint
 }
 
 // ---- Peers
@@ -296,11 +297,6 @@ size_t Port::take_error(const Handler& handler) {
 
 bool Port::arm() {
   fid* queue = &queue_->fid;
-  if (is_shut()) {  // what is left in the queue is about requests that are gone, and would keep the descriptor ready
-    fi_cq_msg_entry entry{};
-    fi_cq_err_entry error{};
-    while (fi_cq_read(queue_.get(), &entry, 1) > 0 || fi_cq_readerr(queue_.get(), &error, 0) > 0) error = {};
-  }
   return descriptor_ >= 0 && fi_trywait(fabric_.get(), &queue, 1) == 0;
 }
 

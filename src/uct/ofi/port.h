@@ -73,7 +73,8 @@ class Port final : public RdmaDevice {
   // Progresses the provider, and returns how many requests have ended.
   size_t poll(const Handler& handler);
 
-  // Whether the descriptor will tell of the next thing to poll for. It is -1 where the provider has none.
+  // Whether the descriptor will tell of the next thing to poll for. It is -1 where the provider has none,
+  // and once the port is shut.
   bool arm();
   [[nodiscard]] int descriptor() const { return descriptor_; }
 
