@@ -23,8 +23,8 @@ Status Channel::receive(FrameType type, Bytes frame) {
   };
   ByteReader reader(frame);
   if (holds(Frame::kStream, sizeof(Heading))) return on_stream(reader.read<Heading>());
-  if (holds(Frame::kOffer, sizeof(Heading), WEFT_PACKED_KEY_MAX)) return on_offer(frame);
-  if (holds(Frame::kAccept, sizeof(Acceptance), WEFT_PACKED_KEY_MAX)) {
+  if (holds(Frame::kOffer, sizeof(Heading), WEFT_PACKED_KEY_COMPACT)) return on_offer(frame);
+  if (holds(Frame::kAccept, sizeof(Acceptance), WEFT_PACKED_KEY_COMPACT)) {
     const auto acceptance = reader.read<Acceptance>();
     return on_accept(acceptance, reader.rest());
   }
@@ -91,11 +91,11 @@ bool Channel::tell_peer(Transfer& transfer) {
     finish(transfer, Status::kOk);
     return true;
   }
-  std::byte* room = link.reserve(sizeof(Acceptance) + WEFT_PACKED_KEY_MAX);
+  std::byte* room = link.reserve(sizeof(Acceptance) + WEFT_PACKED_KEY_COMPACT);
   if (room == nullptr) return false;
   const Acceptance acceptance{.length = transfer.left, .send = transfer.peer_id, .receive = transfer.id};
   std::memcpy(room, &acceptance, sizeof acceptance);
-  const size_t key_size = expose_for_put(transfer, {room + sizeof acceptance, WEFT_PACKED_KEY_MAX});
+  const size_t key_size = expose_for_put(transfer, {room + sizeof acceptance, WEFT_PACKED_KEY_COMPACT});
   link.commit(type_of(Frame::kAccept), sizeof acceptance + key_size, false);
   set_step(transfer, Step::kAccepted);
   return true;

@@ -56,10 +56,10 @@ Status Channel::announce(Transfer& transfer, const weft_envelope_t& envelope, bo
                         .variant = uint16_t(Variant::of(envelope)),
                         .wants_done = transfer.wants_done};
   uct::Link& link = endpoint_.link();
-  std::byte* room = link.reserve(sizeof heading + (eagerly ? 0 : WEFT_PACKED_KEY_MAX));
+  std::byte* room = link.reserve(sizeof heading + (eagerly ? 0 : WEFT_PACKED_KEY_COMPACT));
   if (room == nullptr) return endpoint_.refuse();
   std::memcpy(room, &heading, sizeof heading);
-  const size_t key_size = eagerly ? 0 : expose_for_get(transfer, {room + sizeof heading, WEFT_PACKED_KEY_MAX});
+  const size_t key_size = eagerly ? 0 : expose_for_get(transfer, {room + sizeof heading, WEFT_PACKED_KEY_COMPACT});
   link.commit(type_of(eagerly ? Frame::kStream : Frame::kOffer), sizeof heading + key_size, more);
   return Status::kOk;
 }

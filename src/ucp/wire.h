@@ -73,6 +73,6 @@ constexpr bool takes_credit(size_t length) { return length > kLongestShort; }
 inline constexpr uint64_t kInitialCredit = 128 << 10;
 inline constexpr size_t kLongestEager = uct::kLongestMessage;
 
-static_assert(sizeof(Heading) + WEFT_PACKED_KEY_MAX <= uct::kSmallestMaxFrame);
+static_assert(sizeof(Heading) + WEFT_PACKED_KEY_COMPACT <= uct::kSmallestMaxFrame);
 
 }  // namespace weft::ucp

@@ -9,7 +9,7 @@ using uct::FrameType;
 using uct::RangeHeader;
 
 Blob packed_key() {
-  std::array<std::byte, WEFT_PACKED_KEY_MAX> space;
+  std::array<std::byte, WEFT_PACKED_KEY_COMPACT> space;
   uct::EnvelopeWriter writer(uct::kKeyEnvelope, space);
   writer.write(uct::Range{.key = kWritable, .length = 1 << 20, .access = WEFT_ACCESS_ALL});
   return Blob::of(Bytes(space).first(writer.finish().value_or(0)));

@@ -47,7 +47,7 @@ class KeyCache {
   static CachedKey unpack(Peer& peer, const Handle* handle, std::uint64_t id) {
     const std::byte* packed = reinterpret_cast<const std::byte*>(handle) + offsetof(Handle, packed_key);
     weft_rkey_t* rkey = nullptr;
-    if (weft_rkey_unpack(peer.path().endpoint, packed, WEFT_PACKED_KEY_MAX, &rkey) != WEFT_OK) {
+    if (weft_rkey_unpack(peer.path().endpoint, packed, WEFT_PACKED_KEY_COMPACT, &rkey) != WEFT_OK) {
       peer.fail("cannot use a memory key of");
     }
     return {id, &peer, rkey, 0};

@@ -12,7 +12,7 @@
 // Open MPI leaves this type to each BTL. Its bytes travel in rendezvous headers and in the state of windows.
 struct mca_btl_base_registration_handle_t {  // NOLINT(readability-identifier-naming)
   std::uint64_t id;                          // Never repeats within a job, so a peer can cache the key under it.
-  std::array<std::byte, WEFT_PACKED_KEY_MAX> packed_key;
+  std::array<std::byte, WEFT_PACKED_KEY_COMPACT> packed_key;
 };
 
 namespace weft::btl {

@@ -22,8 +22,12 @@ EnvelopeWriter::EnvelopeWriter(const EnvelopeKind& kind, MutableBytes buffer) : 
   writer_.write(Header{kind.tag, kind.version, 0});
 }
 
+bool EnvelopeWriter::has_room_for_part(size_t length) const {
+  return length <= kLongestPart && writer_.room() >= kPartOverhead + length + sizeof(Checksum);
+}
+
 bool EnvelopeWriter::add_part(TransportCode code, Bytes part) {
-  if (part.size() > UINT8_MAX || writer_.room() < kPartOverhead + part.size() + sizeof(Checksum)) return false;
+  if (!has_room_for_part(part.size())) return false;
   writer_.write(code);
   writer_.write(uint8_t(part.size()));
   writer_.append(part);

@@ -22,6 +22,7 @@ class EnvelopeWriter {
  public:
   static constexpr size_t kOverhead = 8;
   static constexpr size_t kPartOverhead = 2;
+  static constexpr size_t kLongestPart = UINT8_MAX;
 
   EnvelopeWriter(const EnvelopeKind& kind, MutableBytes buffer);
 
@@ -30,7 +31,9 @@ class EnvelopeWriter {
     writer_.write(fields);
   }
 
-  // False, with nothing written, if it would leave no room for the checksum.
+  [[nodiscard]] bool has_room_for_part(size_t length) const;
+
+  // False, with nothing written, if it has no room.
   bool add_part(TransportCode code, Bytes part);
 
   // The total length; nothing if even the fields did not fit.

@@ -8,9 +8,6 @@
 namespace weft::uct {
 namespace {
 
-// It leaves room for that of shared memory.
-constexpr size_t kLongestPart = 156;
-
 const char* name_of(uint32_t right) {
   if (right == WEFT_ACCESS_REMOTE_READ) return "WEFT_ACCESS_REMOTE_READ";
   return right == WEFT_ACCESS_REMOTE_WRITE ? "WEFT_ACCESS_REMOTE_WRITE" : "WEFT_ACCESS_REMOTE_ATOMIC";
@@ -51,17 +48,11 @@ Result<size_t> Region::pack_key(MutableBytes buffer) const {
   EnvelopeWriter writer(kKeyEnvelope, buffer.first(std::min<size_t>(buffer.size(), WEFT_PACKED_KEY_MAX)));
   writer.write(range_);
   bool complete = true;
-  for (const auto& [code, registration] : registrations_) {
-    std::array<std::byte, kLongestPart> space;
-    ByteWriter part(space);
-    registration->write_key_part(part);
-    complete &= writer.add_part(code, part.written());
-  }
-  // Where even the longest key has no room for a device, that device's peers fall back on emulation.
-  complete |= buffer.size() >= WEFT_PACKED_KEY_MAX;
+  for (const auto& [code, registration] : registrations_) complete &= registration->add_key_parts(writer);
+  complete |= buffer.size() >= WEFT_PACKED_KEY_COMPACT;
   if (const std::optional<size_t> length = writer.finish(); length && complete) return *length;
   return fail(Status::kTooLarge, "the key does not fit in %zu bytes; %d are always enough", buffer.size(),
-              WEFT_PACKED_KEY_MAX);
+              WEFT_PACKED_KEY_COMPACT);
 }
 
 }  // namespace weft::uct

@@ -43,8 +43,15 @@ struct RemoteKey : weft_rkey, ListNode<RemoteKey> {
 
   Status learn(Bytes packed) {
     const Bytes found = WEFT_TRY(unpack_key(packed, range)).bytes();
-    ucs::copy_bytes(part_bytes.data(), found.data(), found.size());
-    parts = Parts(Bytes(part_bytes).first(found.size()));
+    parts = {};
+    std::byte* room = part_bytes.data();
+    if (found.size() > part_bytes.size()) {
+      long_part_bytes.reset(new (std::nothrow) std::byte[found.size()]);
+      room = long_part_bytes.get();
+      if (room == nullptr) return fail(Status::kNoMemory, "no memory for a remote key");
+    }
+    ucs::copy_bytes(room, found.data(), found.size());
+    parts = Parts({room, found.size()});
     state = State::kAttaching;
     return Status::kOk;
   }
@@ -61,8 +68,9 @@ struct RemoteKey : weft_rkey, ListNode<RemoteKey> {
   State state = State::kUnknown;
   bool by_number = false;
   Operation* enquiry = nullptr;  // the request to describe it, while that is under way
-  Parts parts;
-  std::array<std::byte, WEFT_PACKED_KEY_MAX> part_bytes;
+  Parts parts;                   // in one of these two
+  std::array<std::byte, WEFT_PACKED_KEY_COMPACT> part_bytes;
+  std::unique_ptr<std::byte[]> long_part_bytes;
 };
 
 }  // namespace weft::uct

@@ -182,7 +182,7 @@ Status Target::send(Answer& answer) {
     case Answer::Kind::kKey:
       break;
   }
-  std::array<std::byte, WEFT_PACKED_KEY_MAX> packed;
+  std::array<std::byte, WEFT_PACKED_KEY_COMPACT> packed;
   Result<RegionReader::Pin> region = regions.pin(range.key);
   const size_t length = region.ok() ? WEFT_TRY((*region)->pack_key(packed)) : 0;
   return sent(link.send(FrameType::kAnswer, Bytes(packed).first(length), false));

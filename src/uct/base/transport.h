@@ -21,6 +21,7 @@
 #include "uct/base/address.h"
 #include "uct/base/common.h"
 #include "uct/base/counters.h"
+#include "uct/base/envelope.h"
 #include "uct/base/frames.h"
 #include "uct/base/pieces.h"
 
@@ -211,8 +212,8 @@ class MemoryDomain {
   };
   struct Registration {
     virtual ~Registration() = default;
-    // Its part of the packed key, which comes back in RemoteKey::parts. What does not fit is left off the end.
-    virtual void write_key_part(ByteWriter& part) const = 0;
+    // Its parts of the packed key, which come back in RemoteKey::parts. False if something found no room.
+    virtual bool add_key_parts(EnvelopeWriter& key) const = 0;
 
     // Whether its device does the region's atomics. If so, those that come as messages go through `apply`.
     [[nodiscard]] virtual bool does_atomics() const { return false; }

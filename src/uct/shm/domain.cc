@@ -40,8 +40,9 @@ class Domain::StampedRegion final : public Registration {
     domain_.revoke(part.region);
   }
 
-  void write_key_part(ByteWriter& writer) const override {
-    share ? writer.write(GpuKeyPart{part.region, part.address, *share}) : writer.write(part);
+  bool add_key_parts(EnvelopeWriter& key) const override {
+    if (share) return key.add_part(kCode, ucs::bytes_of(GpuKeyPart{part.region, part.address, *share}));
+    return key.add_part(kCode, ucs::bytes_of(part));
   }
 
   KeyPart part{};

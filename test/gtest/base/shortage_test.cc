@@ -252,6 +252,26 @@ TEST(Shortage, LeavesADormantEndpointToWakeLater) {
   });
 }
 
+TEST(Shortage, RefusesAKeyThatIsLongerThanACompactOne) {
+  const Stage stage({"WEFT_TLS=self"});
+  const Actor actor(stage);
+  weft_endpoint_t* endpoint = actor.connect(actor);
+  std::array<std::byte, WEFT_PACKED_KEY_MAX> packed{};
+  uct::EnvelopeWriter writer(uct::kKeyEnvelope, packed);
+  writer.write(uct::Range{.length = 8});
+  const std::array<std::byte, uct::EnvelopeWriter::kLongestPart> unknown{};
+  while (writer.add_part(uct::TransportCode{200}, unknown)) continue;
+  const std::size_t length = writer.finish().value_or(0);
+  ASSERT_GT(length, WEFT_PACKED_KEY_COMPACT);
+  at_each_allocation([&](Shortage& shortage) {
+    weft_rkey_t* key = nullptr;
+    const weft_status_t status =
+        shortage.during([&] { return weft_rkey_unpack(endpoint, packed.data(), length, &key); });
+    if (status != WEFT_OK) return expect_error(status, WEFT_ERR_NO_MEMORY);
+    EXPECT_EQ(query(weft_rkey_query, key).length, 8U);
+  });
+}
+
 TEST(Shortage, LeavesAFailureItsStatus) {
   ucs::Failure failure;
   const ucs::Status status = ucs::fail(ucs::Status::kPeerLost, "a message that is too long to lie within a string");

@@ -1,4 +1,6 @@
 // A provider that refuses calls or loses requests, and peers that it does not reach.
+#include <poll.h>
+
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -145,14 +147,48 @@ TEST_P(StrictOfi, AnAtomicThatTheTargetsProviderNeverCompletesTimesOutAndSoDoesT
   });
 }
 
+TEST_P(StrictOfi, AProviderThatKeepsABufferIsClosedWithItsOtherEndpoints) {
+  set("WEFT_CLOSE_TIMEOUT=50ms");
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        const Link other = side.connect();
+        expect_zeroes(remote.get(kShort, 8));
+        set_fault("lost reads");
+        Bytes buffer(kMiB);
+        Tracker get;
+        side.start(get, [&](auto* done) { return remote.try_get(kZcopy, buffer, 0, done); });
+        const pid_t peer = await_stop(side);
+        expect_accepted(weft_endpoint_close(remote, WEFT_CLOSE_FORCE, nullptr));
+        side.await(get, WEFT_ERR_CANCELED);
+        const Failure failure = side.next_failure();
+        EXPECT_EQ(failure.endpoint, other);
+        expect_words(failure.message, {"was closed, as its provider would not give back"});
+        side.until([&] {
+          pollfd sleep{query(weft_worker_query, side.worker()).fd, POLLIN, 0};
+          return weft_worker_arm(side.worker()) == WEFT_OK && poll(&sleep, 1, 0) == 0;
+        });
+        expect_system(kill(peer, SIGCONT) == 0);
+      },
+      [](Side& target) {
+        target.expose(kMiB);
+        stop_here(target);
+      });
+}
+
 // The provider's keys have 64 bits.
-TEST_P(StrictOfi, AKeyHasRoomForSevenWorkersAndPeersOfAnotherOrALaterOneGetEmulation) {
+TEST_P(StrictOfi, AKeyHasRoomForMoreWorkersThanACompactOneAndPeersOfTheRestGetEmulation) {
   run([](Side& side) {
     const Region& region = side.make_region(8);
     const Bytes early_key = packed_key_of(region.memory);
-    std::array<weft_worker_t*, 7> workers{};  // beside the side's own
+    std::array<weft_worker_t*, 12> workers{};  // with the side's own, more than one part of a key holds
     for (weft_worker_t*& worker : workers) expect_ok(weft_worker_create(side.context(), nullptr, &worker));
     const Bytes key = packed_key_of(region.memory);
+    Bytes compact(WEFT_PACKED_KEY_COMPACT);
+    std::size_t length = compact.size() - 1;
+    expect_error(weft_memory_pack_key(region.memory, compact.data(), &length), WEFT_ERR_TOO_LARGE, {"248"});
+    length = compact.size();
+    expect_ok(weft_memory_pack_key(region.memory, compact.data(), &length));
     const auto is_native = [&](weft_worker_t* worker, const Bytes& packed) {
       const Bytes address = address_of(worker);
       weft_endpoint_t* endpoint = nullptr;
@@ -168,9 +204,10 @@ TEST_P(StrictOfi, AKeyHasRoomForSevenWorkersAndPeersOfAnotherOrALaterOneGetEmula
       expect_accepted(weft_endpoint_close(endpoint, WEFT_CLOSE_FORCE, nullptr));
       return side.counters().emulated == emulated;
     };
-    EXPECT_TRUE(is_native(workers[5], key));
-    EXPECT_FALSE(is_native(workers[6], key));
-    EXPECT_FALSE(is_native(workers[5], early_key));
+    EXPECT_TRUE(is_native(workers[11], key));
+    EXPECT_TRUE(is_native(workers[7], compact));
+    EXPECT_FALSE(is_native(workers[8], compact));
+    EXPECT_FALSE(is_native(workers[7], early_key));
     for (weft_worker_t* worker : workers) expect_ok(weft_worker_destroy(worker));
   });
 }

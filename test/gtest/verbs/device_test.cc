@@ -192,15 +192,15 @@ TEST_P(Verbs, InTheGuestTheServiceLevelTheTrafficClassAndTheTimeoutReachTheDevic
   });
 }
 
-TEST_P(Rc, InTheGuestMemoryIsRegisteredWithTheFirstSixteenDevices) {
+TEST_P(Rc, InTheGuestMemoryIsRegisteredWithTheFirst32Devices) {
   run_process([] {
-    faults().copies_of_device = 17;
+    faults().copies_of_device = 33;
     const OwnedContext context({"WEFT_TLS=rc"});
     const Pages pages(kKiB);
     const int before = faults().registered;
     weft_memory_t* memory = nullptr;
     expect_ok(weft_memory_register(context.get(), pages.bytes().data(), kKiB, nullptr, &memory));
-    EXPECT_EQ(faults().registered - before, 16);
+    EXPECT_EQ(faults().registered - before, 32);
     expect_ok(weft_memory_release(memory));
   });
 }

@@ -15,8 +15,9 @@
  *             and must not throw or jump out. Pack and unpack callbacks only copy, and must not call Weft.
  * Threads.    Any thread may use a context and its memory handles at any time. A worker's thread mode governs the
  *             worker and all that is made from it: interfaces, endpoints, remote keys and kept messages. In every
- *             mode, a handle must not be in use while it is destroyed, closed or released, nor afterwards. With
- *             WEFT_THREAD_MULTI, a callback may run on another thread before the call that led to it has returned.
+ *             mode, a handle must not be in use while it is destroyed, closed or released, nor afterwards unless it is
+ *             held. With WEFT_THREAD_MULTI, a callback may run on another thread before the call that led to it has
+ *             returned.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
@@ -315,10 +316,10 @@ enum weft_close_flags {
   WEFT_CLOSE_FORCE = 1 << 0
 };
 
-/* Closes an endpoint from weft_connect, whose handle is gone when the call returns. Its pending requests are called
- * with WEFT_ERR_CANCELED, and its error callback no longer runs. Operations under way get WEFT_CLOSE_TIMEOUT to
- * finish; after that they are canceled, and the close completes with WEFT_ERR_TIMED_OUT. Sends that reported done are
- * still delivered, but replies that arrive later are dropped.
+/* Closes an endpoint from weft_connect, whose handle is gone when the call returns, unless it is held. Its pending
+ * requests are called with WEFT_ERR_CANCELED, and its error callback no longer runs. Operations under way get
+ * WEFT_CLOSE_TIMEOUT to finish; after that they are canceled, and the close completes with WEFT_ERR_TIMED_OUT. Sends
+ * that reported done are still delivered, but replies that arrive later are dropped.
  * Returns WEFT_IN_PROGRESS while the endpoint still owes any callback; the completion is then the last of them. */
 WEFT_API weft_status_t weft_endpoint_close(weft_endpoint_t* endpoint, unsigned flags, weft_completion_t* completion);
 
@@ -533,9 +534,12 @@ typedef struct weft_cache_attr {
 
 WEFT_API weft_status_t weft_context_query_cache(weft_context_t* context, weft_cache_attr_t* attr);
 
-#define WEFT_PACKED_KEY_MAX 248 /* This much room is always enough. */
+#define WEFT_PACKED_KEY_MAX 1024    /* No key is longer. */
+#define WEFT_PACKED_KEY_COMPACT 248 /* Every key can be packed into this. */
 
-/* Packs what a peer needs to reach the range. `*length` is the room going in, and the bytes used coming out. */
+/* Packs what a peer needs to reach the range. `*length` is the room going in, and the bytes used coming out. From
+ * WEFT_PACKED_KEY_COMPACT on, devices that do not fit are left out, and peers that come by them get emulation. With
+ * less room, the result is WEFT_ERR_TOO_LARGE unless all of the key fits. */
 WEFT_API weft_status_t weft_memory_pack_key(weft_memory_t* memory, void* buffer, size_t* length);
 
 /* Makes a remote key for use on `endpoint` from a key that its peer packed; bytes after the key are ignored. The first

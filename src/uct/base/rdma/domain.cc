@@ -14,9 +14,7 @@ constexpr uint32_t kIsLong = 1;
 constexpr uint32_t kDoesAtomics = 2;
 constexpr uint32_t kMarks = kIsLong | kDoesAtomics;
 
-}  // namespace
-
-std::optional<DeviceKey> DeviceKey::find(Bytes key_part, uint32_t device_tag) {
+std::optional<DeviceKey> find_in_part(Bytes key_part, uint32_t device_tag) {
   ByteReader reader(key_part);
   const auto own_address = reader.read<uint64_t>();
   while (reader.ok()) {
@@ -25,6 +23,15 @@ std::optional<DeviceKey> DeviceKey::find(Bytes key_part, uint32_t device_tag) {
     const uint64_t key = is_long ? reader.read<uint64_t>() : reader.read<uint32_t>();
     const uint64_t address = is_long ? reader.read<uint64_t>() : own_address;
     if (reader.ok() && (tag & ~kMarks) == device_tag) return DeviceKey{key, address, (tag & kDoesAtomics) != 0};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<DeviceKey> DeviceKey::find(Parts parts, TransportCode code, uint32_t device_tag) {
+  while (const std::optional<Bytes> part = parts.next(code)) {
+    if (const std::optional<DeviceKey> found = find_in_part(*part, device_tag)) return found;
   }
   return std::nullopt;
 }
@@ -77,22 +84,17 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
     return will_do ? std::optional(memory->local_key) : std::nullopt;
   }
 
-  void write_key_part(ByteWriter& part) const override {
-    const auto own_address = reinterpret_cast<uintptr_t>(bytes_.data());
+  bool add_key_parts(EnvelopeWriter& key) const override {
     const std::shared_lock lock(domain_.devices_mutex_);
-    part.write(uint64_t{own_address});
-    for (size_t place = 0; place < kMostDevices; ++place) {
-      const DeviceMemory* memory = pins_[place].memory();
-      if (memory == nullptr) continue;
-      const RdmaDevice& device = *domain_.devices_[place];
-      const uint32_t tag = device.tag_ | (does_atomics_on(device) ? kDoesAtomics : 0);
-      if (memory->remote_key <= UINT32_MAX && memory->origin == 0) {
-        part.write(std::array{tag, uint32_t(memory->remote_key)});
-      } else {
-        part.write(tag | kIsLong);
-        part.write(std::array{memory->remote_key, memory->remote_address(bytes_.data())});
-      }
+    for (size_t place = 0; place < kMostDevices;) {
+      std::array<std::byte, EnvelopeWriter::kLongestPart> space;
+      ByteWriter part(space);
+      part.write(uint64_t{reinterpret_cast<uintptr_t>(bytes_.data())});
+      const size_t first = place;
+      while (place < kMostDevices && add_entry(place, part, key)) ++place;
+      if (place == first || !key.add_part(domain_.code(), part.written())) return false;
     }
+    return true;
   }
 
   [[nodiscard]] bool does_atomics() const override { return loopback_ != nullptr; }
@@ -115,6 +117,22 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
     std::shared_ptr<const ucs::Pinned> own;  // at most one of these two
     ucs::RegistrationCache::Handle cached;
   };
+
+  // False if the part would then be too long for the key.
+  bool add_entry(size_t place, ByteWriter& part, const EnvelopeWriter& key) const {
+    const DeviceMemory* memory = pins_[place].memory();
+    if (memory == nullptr) return true;
+    const RdmaDevice& device = *domain_.devices_[place];
+    const uint32_t tag = device.tag_ | (does_atomics_on(device) ? kDoesAtomics : 0);
+    const auto add = [&](uint32_t marks, const auto& rest) {
+      if (!key.has_room_for_part(part.written().size() + sizeof tag + sizeof rest)) return false;
+      part.write(tag | marks);
+      part.write(rest);
+      return true;
+    };
+    if (memory->remote_key <= UINT32_MAX && memory->origin == 0) return add(0, uint32_t(memory->remote_key));
+    return add(kIsLong, std::array{memory->remote_key, memory->remote_address(bytes_.data())});
+  }
 
   Result<Pin> pin(RdmaDevice& device) const {
     ucs::RegistrationCache& cache = domain_.context_.cache();

@@ -1,6 +1,6 @@
 // Registers a context's memory with every RDMA device of one transport. Devices may come and go.
 //
-// Its part of a packed key is the address of the first byte in its own process, and then for each device:
+// Each of its parts of a packed key is the address of the first byte in its own process, and then for some devices:
 //   tag and marks (4 bytes)  key (4)
 //   tag and marks (4 bytes)  key (8)  address (8)     where the device's key or address needs that
 #pragma once
@@ -14,7 +14,7 @@ namespace weft::uct {
 
 // A peer's range, as one of its devices knows it.
 struct DeviceKey {
-  static std::optional<DeviceKey> find(Bytes key_part, uint32_t device_tag);
+  static std::optional<DeviceKey> find(Parts parts, TransportCode code, uint32_t device_tag);
 
   uint64_t key;
   uint64_t address;  // of the first byte
@@ -53,8 +53,8 @@ class RdmaDomain final : public MemoryDomain {
  private:
   class Pins;
 
-  // More would not fit in a packed key. Peers that come by a later device get emulation.
-  static constexpr size_t kMostDevices = 16;
+  // Many more would not fit in a packed key. Peers that come by a later device get emulation.
+  static constexpr size_t kMostDevices = 32;
 
   Result<Loopback*> find_loopback(const Region& region, const char* name) const;
   [[nodiscard]] std::optional<uintptr_t> named_key(const RdmaDevice& device, const weft_iov_t& piece,

@@ -30,12 +30,12 @@ void RdmaLink::meet(uint32_t peer_device, uint32_t operations) {
 
 // Which of the peer's devices is reached shows only once one has answered.
 Status RdmaLink::attach(RemoteKey& key) {
-  const std::optional<Bytes> part = key.parts.first(commons_.domain.code());
+  const TransportCode code = commons_.domain.code();
   // The peer may register a chosen key again, and its device would not follow.
-  if (!part || (key.by_number && (key.range.flags & WEFT_MEMORY_CHOSEN_KEY) != 0)) return Status::kOk;
+  if (!key.parts.first(code) || (key.by_number && (key.range.flags & WEFT_MEMORY_CHOSEN_KEY) != 0)) return Status::kOk;
   call();
   if (!is_open()) return has_ended() ? Status::kOk : Status::kInProgress;
-  if (const std::optional<DeviceKey> found = DeviceKey::find(*part, peer_device_)) {
+  if (const std::optional<DeviceKey> found = DeviceKey::find(key.parts, code, peer_device_)) {
     key.native.words = {found->address, found->key};
     key.native.operations = operations_ & (found->does_atomics ? kAllOperations : ~uint32_t{WEFT_OP_ATOMIC});
     if (commons_.device.may_reach_gpus()) key.native.gpu_operations = operations_ & kZcopyOperations;
