@@ -223,7 +223,7 @@ class Endpoint final : public ListNode<InWorker>, public ListNode<InTraffic>, pr
   [[nodiscard]] size_t max_bcopy() const { return max_bcopy_; }
   [[nodiscard]] bool is_reply() const { return handle().is_reply(); }
   [[nodiscard]] EndpointHandle& handle() const { return static_cast<EndpointHandle&>(*arrival_.reply); }
-  [[nodiscard]] Status status() const { return failure_.status(); }
+  [[nodiscard]] Status status() const { return closed_ && !failure_ ? Status::kCanceled : failure_.status(); }
   [[nodiscard]] const Counters& counters() const { return counters_; }
   [[nodiscard]] uint64_t received_cost() const { return counters_.received.cost(); }
   Gate& gate() { return gate_; }

@@ -119,6 +119,7 @@ TEST_F(Api, AnEndpointThatIsHeldOutlivesItsClose) {
     expect_ok(weft_endpoint_hold(link));
     link.close();
     side.settle();
+    EXPECT_EQ(query(weft_endpoint_query, link).status, WEFT_ERR_CANCELED);
     expect_error(link.try_send(kShort, {}), WEFT_ERR_CANCELED, {"closed"});
     const weft_tag_filter_t from_it = {0, 0, link, 0, 0};
     weft_receive_t receive = {[](auto...) {}, nullptr};
