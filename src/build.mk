@@ -11,6 +11,9 @@ EXTRA_libweft_la_DEPENDENCIES = $(srcdir)/src/uct/api/weft.map
 # For the transports that are loaded at run time.
 MODULE_LDFLAGS = -module -avoid-version -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/uct/base/module.map
 
+# For the plug-ins of MPI and libfabric.
+PLUGIN_LDFLAGS = -module -avoid-version -Wl,-rpath,'$$ORIGIN/..' -Wl,--version-script=$(srcdir)/src/embed/plugin.map
+
 noinst_LTLIBRARIES += libweft_packets.la
 libweft_packets_la_CPPFLAGS = $(INTERNAL_CPPFLAGS)
 libweft_packets_la_CXXFLAGS = $(libweft_parts_la_CXXFLAGS)

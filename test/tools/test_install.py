@@ -27,6 +27,11 @@ def test_the_library_exports_the_headers_and_nothing_else(prefix):
     assert all("@WEFT_" in name for name in exported)
 
 
+def test_modules_and_plug_ins_export_only_their_entries(prefix):
+    exported = {name for library in prefix.glob("lib/*/*.so") for name in exports_of(library) if "__odr_asan" not in name}
+    assert exported and exported <= {"weft_module", "fi_prov_ini", "mca_btl_weft_component"}
+
+
 def test_the_library_links_only_to_runtimes_and_topology(prefix):
     dynamic = run("readelf", "--dynamic", prefix / "lib/libweft.so").stdout
     needed = set(re.findall(r"NEEDED.*\[lib(.+?)\.so", dynamic))

@@ -27,7 +27,7 @@ libweft_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS)
 libweft_fi_la_CXXFLAGS = $(AM_CXXFLAGS) $(LIBWEFT_FLAGS) -Wno-missing-field-initializers \
   -fvisibility=hidden -fvisibility-inlines-hidden
 # libfabric unloads its providers at exit, when a program that left a domain open still has Weft's thread running.
-libweft_fi_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN/..'
+libweft_fi_la_LDFLAGS = $(PLUGIN_LDFLAGS) -Wl,-z,nodelete
 libweft_fi_la_LIBADD = libweft.la $(FABRIC_LIBS)
 
 # Libtool links it again when installing, against the installed libweft, which must be there by then.

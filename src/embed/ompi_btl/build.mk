@@ -19,7 +19,7 @@ mca_btl_weft_la_SOURCES = \
   %D%/worker.cc %D%/worker.h
 mca_btl_weft_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 mca_btl_weft_la_CXXFLAGS = $(AM_CXXFLAGS) $(LIBWEFT_FLAGS) -fvisibility=hidden -fvisibility-inlines-hidden
-mca_btl_weft_la_LDFLAGS = -module -avoid-version $(OMPI_LDFLAGS) -Wl,-rpath,'$$ORIGIN/..'
+mca_btl_weft_la_LDFLAGS = $(OMPI_LDFLAGS) $(PLUGIN_LDFLAGS)
 mca_btl_weft_la_LIBADD = libweft.la -lopen-pal
 
 # Libtool links it again when installing, against the installed libweft, which must be there by then.

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <set>
-#include <weft/weft.hpp>
 
 #include "info.h"
 

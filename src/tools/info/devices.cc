@@ -1,7 +1,6 @@
 // weft_info -d: transports and devices, with their capabilities or the reason that they are not used.
 #include <cmath>
 #include <cstdio>
-#include <weft/weft.hpp>
 
 #include "info.h"
 

@@ -1,19 +1,13 @@
 // The reports of weft_info, and the formatting that they share.
 #pragma once
 
-#include <weft/weft.h>
-
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-namespace weft {
-class Context;
-class Worker;
-}  // namespace weft
+#include <weft/weft.hpp>
 
 #include "text/text.h"
 

@@ -3,7 +3,6 @@
 
 #include <cstdio>
 #include <sstream>
-#include <weft/weft.hpp>
 
 #include "info.h"
 

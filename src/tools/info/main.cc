@@ -4,7 +4,6 @@
 #include <charconv>
 #include <cstdio>
 #include <optional>
-#include <weft/weft.hpp>
 
 #include "info.h"
 

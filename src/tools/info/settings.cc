@@ -1,6 +1,5 @@
 // weft_info -c and -f: the settings in force.
 #include <cstdio>
-#include <weft/weft.hpp>
 
 #include "info.h"
 

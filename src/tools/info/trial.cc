@@ -12,7 +12,6 @@
 #include <functional>
 #include <list>
 #include <system_error>
-#include <weft/weft.hpp>
 
 #include "check.h"
 

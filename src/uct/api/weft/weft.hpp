@@ -19,7 +19,9 @@
 #include <utility>
 #include <vector>
 
-namespace weft {
+namespace weft {  // NOLINT(modernize-concat-nested-namespaces): C++17 cannot
+// Its name changes whenever a struct grows, so that libraries built against different releases share no inline code.
+inline namespace v1_0 {
 
 class Error : public std::runtime_error {
  public:
@@ -221,7 +223,9 @@ class Memory : public detail::Handle<weft_memory_t, weft_memory_release> {
 
   [[nodiscard]] weft_memory_attr_t query() const { return detail::query(weft_memory_query, get()); }
   [[nodiscard]] void* data() const { return query().address; }
-  [[nodiscard]] Bytes pack_key() const { return detail::pack(weft_memory_pack_key, get(), WEFT_PACKED_KEY_MAX); }
+  [[nodiscard]] Bytes pack_key(std::size_t limit = WEFT_PACKED_KEY_MAX) const {
+    return detail::pack(weft_memory_pack_key, get(), limit);
+  }
 };
 
 // A view of an interface, which its worker owns.
@@ -459,4 +463,5 @@ class RemoteKey : public detail::Handle<weft_rkey_t, weft_rkey_release> {
   weft_endpoint_t* endpoint_ = nullptr;
 };
 
+}  // namespace v1_0
 }  // namespace weft
