@@ -111,8 +111,11 @@ WEFT_OPTIONAL([man], [the manual pages], [lowdown and python3, for a native buil
 
 WEFT_OPTIONAL([gtest], [the tests], [libgtest-dev and libgmock-dev], [PKG_CHECK_MODULES([GTEST], [gmock], [found=yes], [:])])
 
+dnl A module must have the same. The headers lay out the objects that it shares; where it was built does not matter.
+weft_headers=$(find "$srcdir/src" -name '*.h' | LC_ALL=C sort | xargs cat | cksum | cut -d' ' -f1)
+weft_flags=$(echo "$CXXFLAGS" | tr -d '"\\' | sed 's/ *-f[[a-z]]*-prefix-map=[[^ ]]*//g')
 AC_DEFINE_UNQUOTED([WEFT_BUILD_INFO],
-  ["version: $PACKAGE_VERSION\nhost: $host\ncompiler: $($CXX --version | sed 1q)\nflags: $(echo "$CXXFLAGS" | tr -d '"\\')\ndebug: $enable_debug\nsanitizer: $enable_sanitizer\n"],
+  ["version: $PACKAGE_VERSION\nhost: $host\ncompiler: $($CXX --version | sed 1q)\nflags: $weft_flags\ndebug: $enable_debug\nsanitizer: $enable_sanitizer\nheaders: $weft_headers\n"],
   [What weft_build_info returns.])
 
 AC_CONFIG_FILES([Makefile weft.pc:packaging/weft.pc.in])
