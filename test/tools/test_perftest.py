@@ -5,6 +5,7 @@ import pty
 import re
 
 import pytest
+from commands import run
 from perftest_rig import ENDLESS, TESTS, await_traffic, children, csv, finish, perftest, table  # noqa: F401
 
 STREAMS = ["put_bw", "get_bw", "am_bw", "tag_bw"]
@@ -117,6 +118,10 @@ def test_latency_is_half_a_round_trip(perftest):
     (row,) = csv(perftest("--pair -t am_lat -w 0 --duration 0.2 -f -v"))
     assert row["iterations"] * 2 * (row["overall_lat"] + 0.0005) >= 200_000
     assert row["overall_lat"] == pytest.approx(1e6 / row["overall_mr"], rel=0.01, abs=0.001)
+
+
+def test_the_version_is_that_of_the_library(perftest, prefix):
+    assert perftest("--version").stdout == run(prefix / "bin/weft_info", "-v").stdout
 
 
 def test_percentiles_are_in_order_and_enclose_the_mean(perftest):

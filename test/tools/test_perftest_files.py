@@ -2,10 +2,12 @@
 
 import csv
 import json
+import os
+import signal
 from xml.etree import ElementTree
 
 import pytest
-from perftest_rig import finish, perftest, table  # noqa: F401
+from perftest_rig import ENDLESS, await_traffic, finish, perftest, table  # noqa: F401
 from typed_files import every_unreadable, however_saved
 
 ODD_NAME = '=\u00e9<b>&"a, b"'
@@ -87,7 +89,7 @@ def test_json_has_the_figures_of_the_table(perftest, tmp_path):
     assert (test["test"], test["transport"], test["threads"]) == ("put_bw", "shm", 1)
     for row, point in zip(rows, test["results"], strict=True):
         assert [row[name] for name in ("bytes", "layout", "path", "iterations")] == [str(point[name]) for name in ("bytes", "layout", "path", "iterations")]
-        assert point["latency_us"].pop("p50") <= point["latency_us"]["p90"]
+        assert list(row)[4:] == ["p50_us", "p99_us", "p99.9_us", "mean_us", "MB/s", "msg/s", "p90_us"]
         assert [row[f"{name}_us"] for name in point["latency_us"]] == [f"{value:.3f}" for value in point["latency_us"].values()]
         assert float(row["MB/s"]) == pytest.approx(point["bytes_per_second"] / 2**20, abs=0.01)
 
@@ -99,6 +101,19 @@ def test_a_failure_names_its_test_and_keeps_what_was_measured(perftest, tmp_path
     assert [test["names"] for test in json.loads(kept)["tests"]] == [["fine"]] and json.loads(kept)["error"].startswith("huge: ")
     perftest("--pair -t am_bw -s 1M -D short --json r.json", status=1)
     assert (tmp_path / "r.json").read_text() == kept
+
+
+@pytest.mark.parametrize("number, to_both", [(signal.SIGINT, True), (signal.SIGTERM, False)])
+def test_a_signal_keeps_what_was_measured(perftest, tmp_path, number, to_both):
+    (tmp_path / "batch").write_text(f"brief -n 3\nendless {ENDLESS}\n")
+    client = perftest.start("--pair -t am_bw -f -b batch --json r.json --plot r.svg", start_new_session=True,
+                            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    await_traffic(client)
+    await_traffic(client)
+    (os.killpg if to_both else os.kill)(client.pid, number)
+    assert f"stopped by signal {number:d}" in finish(client, status=-number)
+    assert [test["names"] for test in json.loads((tmp_path / "r.json").read_text())["tests"]] == [["brief"]]
+    assert "am_bw over shm" in (tmp_path / "r.svg").read_text()
 
 
 def test_a_server_says_that_the_files_are_its_clients(perftest):

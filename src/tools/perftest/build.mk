@@ -15,6 +15,7 @@ weft_perftest_SOURCES = \
   src/tools/perftest/frame.cc \
   src/tools/perftest/greeting.cc \
   src/tools/perftest/inbox.cc \
+  src/tools/perftest/interruption.cc \
   src/tools/perftest/launcher_pmi.cc \
   src/tools/perftest/launcher_pmix.cc \
   src/tools/perftest/link.cc \

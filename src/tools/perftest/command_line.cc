@@ -30,7 +30,7 @@ constexpr auto kFlags = std::to_array<Flag<CommandLine>>({
      [](CommandLine& line, Value value) { line.patience = parse_seconds(value); }},
     {{"-c", "CPUS", "CPU list", "run on these CPUs, as in 0,2-3; --pair and mpirun share them out on one host"},
      [](CommandLine& line, Value value) { line.cpus = parse_cpus(value); }},
-    {{"-R", "RANK", "percentile", "the percentile of latency to report (50)"},
+    {{"-R", "RANK", "percentile", "a percentile of latency to report: one more in the table, and the one in CSV (50)"},
      [](CommandLine& line, Value value) { line.report.percentile = parse_real(value, 0, 100); }},
     {{"-f", nullptr, nullptr, "print the final figures only"},
      [](CommandLine& line, Value /*value*/) { line.report.final_only = true; }},
@@ -42,6 +42,8 @@ constexpr auto kFlags = std::to_array<Flag<CommandLine>>({
      [](CommandLine& line, Value value) { line.report.json_file = file_name(value); }},
     {{"--plot", "FILE", "plot file", "also draw latency and bandwidth against size, as SVG"},
      [](CommandLine& line, Value value) { line.report.plot_file = file_name(value); }},
+    {{"--version", nullptr, nullptr, "print the version"},
+     [](CommandLine& line, Value /*value*/) { line.version = true; }},
     {{"-h", nullptr, nullptr, "print this help"}, [](CommandLine& line, Value /*value*/) { line.help = true; }},
     {{"--help", nullptr, nullptr, nullptr}, [](CommandLine& line, Value /*value*/) { line.help = true; }},
 });

@@ -19,6 +19,7 @@ struct CommandLine {
   bool pair = false;
   bool loopback = false;
   bool help = false;
+  bool version = false;
   std::optional<std::uint16_t> port;
   Duration patience = std::chrono::seconds(10);  // How long a client waits for its server.
   std::vector<unsigned> cpus;

@@ -9,6 +9,7 @@
 
 #include "clock.h"
 #include "errors.h"
+#include "interruption.h"
 #include "tools/descriptor.h"
 
 namespace perftest {
@@ -18,6 +19,7 @@ using weft::tools::Descriptor;
 // False if the deadline came first. Negative descriptors are passed over.
 inline bool poll_until(std::span<pollfd> watched, Time deadline) {
   while (true) {
+    check_for_interruption();
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - Clock::now(), Duration::zero()));
     const int ready = poll(watched.data(), watched.size(), static_cast<int>(left.count()));
     if (ready >= 0) return ready > 0;

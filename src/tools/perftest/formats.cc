@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <optional>
 
 #include "errors.h"
 
@@ -11,10 +12,10 @@ namespace {
 
 class Table : public Formatter {
  public:
-  Table(const Test& test, bool is_first, std::set<double> ranks)
+  Table(const Test& test, bool is_first, double rank)
       : spec_(test.spec),
         title_((is_first ? "" : "\n") + (test.names.empty() ? "" : "== " + test.name() + "\n")),
-        ranks_(std::move(ranks)) {}
+        added_rank_(std::ranges::count(kUsualRanks, rank) == 0 ? std::optional(rank) : std::nullopt) {}
 
   [[nodiscard]] std::string heading(const Setup& setup) const override {
     std::string lines =
@@ -30,9 +31,11 @@ class Table : public Formatter {
                       kMemoryTypeNames.at(spec_.exposed_type - WEFT_MEMORY_TYPE_HOST), setup.path.gpu_path.c_str());
     }
     lines += format("\n%10s %-6s %-8s %11s", "bytes", "layout", "path", "iterations");
-    for (const double rank : ranks_) lines += format(" %9s", format("p%g_us", rank).c_str());
+    const auto add_title = [&](double rank) { lines += format(" %9s", format("p%g_us", rank).c_str()); };
+    std::ranges::for_each(kUsualRanks, add_title);
     lines += format(" %9s %10s %11s", "mean_us", "MB/s", "msg/s");
     if (spec_.threads > 1) lines += format(" %14s %14s", "slowest_thread", "fastest_thread");
+    if (added_rank_) add_title(*added_rank_);
     return lines + "\n";
   }
 
@@ -42,17 +45,19 @@ class Table : public Formatter {
     std::string line = format("%10zu %-6s %-8s %11" PRIu64, row.round.slots.size(),
                               kLayoutNames.at(static_cast<std::size_t>(row.round.layout)),
                               row.round.emulated ? "emulated" : "native", figures.totals().iterations);
-    for (const double rank : ranks_) line += format(" %9.3f", figures.latency_percentile(rank));
+    const auto add_percentile = [&](double rank) { line += format(" %9.3f", figures.latency_percentile(rank)); };
+    std::ranges::for_each(kUsualRanks, add_percentile);
     line += format(" %9.3f %10.2f %11.0f", speed.latency, speed.bandwidth, speed.rate);
     if (spec_.threads > 1)
       line += format(" %14.0f %14.0f", figures.slowest_thread_rate(), figures.fastest_thread_rate());
+    if (added_rank_) add_percentile(*added_rank_);
     return line + (row.is_final ? "\n" : "  (running)\n");
   }
 
  private:
   const TestSpec& spec_;
   const std::string title_;
-  const std::set<double> ranks_;
+  const std::optional<double> added_rank_;  // At the end, which leaves the rest in their places.
 };
 
 // A name stays text: it is quoted where it must be, and a spreadsheet will not take it for a formula.
@@ -102,7 +107,7 @@ class Csv : public Formatter {
 
 std::unique_ptr<Formatter> make_formatter(const Test& test, std::span<const Test> all, const ReportOptions& options) {
   const bool is_first = &test == &all.front();
-  if (options.format == Format::kTable) return std::make_unique<Table>(test, is_first, options.ranks());
+  if (options.format == Format::kTable) return std::make_unique<Table>(test, is_first, options.percentile);
   const bool has_sizes = std::ranges::any_of(all, [](const Test& each) { return each.spec.sweep; });
   return std::make_unique<Csv>(test, is_first, has_sizes, options);
 }

@@ -1,8 +1,8 @@
 // The forms in which results are printed. A new one is a new Formatter.
 #pragma once
 
+#include <array>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,8 +16,11 @@ namespace perftest {
 
 enum class Format { kTable, kCsv };
 
+// The percentiles that the table and the JSON always have.
+inline constexpr std::array kUsualRanks{50.0, 99.0, 99.9};
+
 struct ReportOptions {
-  [[nodiscard]] std::set<double> ranks() const { return {percentile, 99, 99.9}; }
+  [[nodiscard]] bool has_files() const { return !json_file.empty() || !plot_file.empty(); }
 
   Format format = Format::kTable;
   double percentile = 50;

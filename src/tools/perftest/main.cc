@@ -4,6 +4,7 @@
 
 #include "command_line.h"
 #include "cpus.h"
+#include "interruption.h"
 #include "link.h"
 #include "lobby.h"
 #include "output_file.h"
@@ -20,7 +21,7 @@ constexpr int kExitUsage = 2;
 
 void run_server(const CommandLine& line) {
   const Server server{"", read_test_flags(line.test)};
-  if (!line.report.batch_files.empty() || !line.report.json_file.empty() || !line.report.plot_file.empty())
+  if (!line.report.batch_files.empty() || line.report.has_files())
     complain("this is a server, which leaves -b, --json and --plot to its client. --pair runs both sides.");
   run_on(line.cpus);
   Descriptor listener = listen_on(line.port.value_or(kUsualPort));
@@ -53,6 +54,7 @@ void run_client(const CommandLine& line, std::unique_ptr<Launcher> launcher) {
   if (!line.loopback && std::ranges::any_of(tests, [](const Test& test) { return test.spec.transport == "self"; }))
     throw UsageError("-x self reaches no other process: use it with -l");
   Report report(tests, line.report);
+  if (line.report.has_files()) defer_interruptions();
   try {
     measure(line, tests, std::move(launcher), report);
   } catch (const std::exception& failure) {
@@ -63,6 +65,7 @@ void run_client(const CommandLine& line, std::unique_ptr<Launcher> launcher) {
 
 void run(const CommandLine& line) {
   if (line.help) return print_help();
+  if (line.version) return print_now(format("Weft %s\n", weft_version()));
   if (!line.host.empty() || line.pair || line.loopback) return run_client(line, nullptr);
 
   std::unique_ptr<Launcher> launcher = Launcher::find();
@@ -73,18 +76,24 @@ void run(const CommandLine& line) {
   is_client ? run_client(line, std::move(launcher)) : run_second_rank(line, std::move(launcher));
 }
 
+int exit_status_of_run(int argc, char** argv) {
+  try {
+    run(parse_command_line(argc, argv));
+    return EXIT_SUCCESS;
+  } catch (const UsageError& error) {
+    complain(format("%s\nweft_perftest -h lists the flags.", error.what()));
+    return kExitUsage;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return EXIT_FAILURE;
+  }
+}
+
 }  // namespace
 }  // namespace perftest
 
 int main(int argc, char** argv) {
-  try {
-    perftest::run(perftest::parse_command_line(argc, argv));
-    return EXIT_SUCCESS;
-  } catch (const perftest::UsageError& error) {
-    perftest::complain(perftest::format("%s\nweft_perftest -h lists the flags.", error.what()));
-    return perftest::kExitUsage;
-  } catch (const std::exception& error) {
-    perftest::complain(error.what());
-    return EXIT_FAILURE;
-  }
+  const int status = perftest::exit_status_of_run(argc, argv);
+  perftest::obey_interruption();
+  return status;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <set>
 
 #include "errors.h"
 #include "output_file.h"
@@ -85,8 +86,8 @@ void Report::finish_round(const Round& round, std::span<const Measurement> threa
 
   Point point{
       round, figures.totals(), figures.overall(), {}, figures.slowest_thread_rate(), figures.fastest_thread_rate()};
-  std::set<double> ranks = options_.ranks();
-  ranks.insert(50);
+  std::set<double> ranks(kUsualRanks.begin(), kUsualRanks.end());
+  ranks.insert(options_.percentile);
   for (const double rank : ranks) point.percentiles.emplace_back(rank, figures.latency_percentile(rank));
   results_.back().points.push_back(std::move(point));
 }

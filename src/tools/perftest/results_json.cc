@@ -35,7 +35,7 @@ Json describe(const TestResult& result) {
           {"transport", result.setup.path.transport},
           {"device", result.setup.path.device},
           {"loopback", result.setup.loopback},
-          {"memory", spec.registered ? "registered" : "allocated"},
+          {"registered", spec.registered},
           {"sender_memory", kMemoryTypeNames.at(spec.local_type - WEFT_MEMORY_TYPE_HOST)},
           {"receiver_memory", kMemoryTypeNames.at(spec.exposed_type - WEFT_MEMORY_TYPE_HOST)},
           {"threads", spec.threads},

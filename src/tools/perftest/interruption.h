@@ -1,0 +1,15 @@
+// Puts off the end that SIGINT or SIGTERM brings, until what has been measured is saved.
+#pragma once
+
+namespace perftest {
+
+// A second signal of the same kind ends the process at once.
+void defer_interruptions();
+
+// Throws a Failure, once, if such a signal has come.
+void check_for_interruption();
+
+// Ends the process by that signal, if one has come.
+void obey_interruption();
+
+}  // namespace perftest
