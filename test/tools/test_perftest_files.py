@@ -110,7 +110,9 @@ def test_a_signal_keeps_what_was_measured(perftest, tmp_path, number, to_both):
                             preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     await_traffic(client)
     await_traffic(client)
-    (os.killpg if to_both else os.kill)(client.pid, number)
+    os.kill(client.pid, number)
+    if to_both:  # as timeout(1) does
+        os.killpg(client.pid, number)
     assert f"stopped by signal {number:d}" in finish(client, status=-number)
     assert [test["names"] for test in json.loads((tmp_path / "r.json").read_text())["tests"]] == [["brief"]]
     assert "am_bw over shm" in (tmp_path / "r.svg").read_text()

@@ -20,10 +20,13 @@ using weft::tools::Descriptor;
 inline bool poll_until(std::span<pollfd> watched, Time deadline) {
   while (true) {
     check_for_interruption();
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - Clock::now(), Duration::zero()));
-    const int ready = poll(watched.data(), watched.size(), static_cast<int>(left.count()));
-    if (ready >= 0) return ready > 0;
-    if (errno != EINTR) throw_errno("cannot poll");
+    // In short spells, as a signal may come just before one, or to another thread.
+    const Duration spell = std::clamp<Duration>(deadline - Clock::now(), Duration::zero(), std::chrono::seconds(1));
+    const int ready = poll(watched.data(), watched.size(),
+                           static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(spell).count()));
+    if (ready > 0) return true;
+    if (ready < 0 && errno != EINTR) throw_errno("cannot poll");
+    if (ready == 0 && Clock::now() >= deadline) return false;
   }
 }
 

@@ -1,5 +1,7 @@
-// Notes a signal for the main thread, whose poll the kernel prefers to interrupt.
+// Notes a signal, for the main thread to find between its polls.
 #include "interruption.h"
+
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -10,6 +12,8 @@
 namespace perftest {
 namespace {
 
+constexpr unsigned kSecondsOfGrace = 10;
+
 std::atomic<int> deferred_signal = 0;
 
 }  // namespace
@@ -18,8 +22,10 @@ void defer_interruptions() {
   for (const int number : {SIGINT, SIGTERM}) {
     struct sigaction action {};
     if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
-    action.sa_handler = [](int caught) { deferred_signal = caught; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    action.sa_handler = [](int caught) {
+      if (deferred_signal.exchange(caught) == 0) alarm(kSecondsOfGrace);  // timeout(1) sends each signal twice
+    };
+    action.sa_flags = SA_RESTART;
     sigaction(number, &action, nullptr);
   }
 }
@@ -31,7 +37,9 @@ void check_for_interruption() {
 }
 
 void obey_interruption() {
-  if (deferred_signal != 0) std::raise(deferred_signal);
+  if (deferred_signal == 0) return;
+  std::signal(deferred_signal, SIG_DFL);
+  std::raise(deferred_signal);
 }
 
 }  // namespace perftest

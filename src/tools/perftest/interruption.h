@@ -3,7 +3,7 @@
 
 namespace perftest {
 
-// A second signal of the same kind ends the process at once.
+// If that takes ten seconds, SIGALRM ends the process.
 void defer_interruptions();
 
 // Throws a Failure, once, if such a signal has come.
