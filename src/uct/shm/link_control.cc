@@ -142,6 +142,7 @@ Status ShmLink::on_open(const Introduction& introduction, std::span<ucs::Descrip
 void ShmLink::on_sent() {
   if (accepted_ && peer_ != nullptr && endpoint_ == nullptr && !closed_) {
     const Status status = iface_.worker().accept(iface_, *this, peer_id_);
+    if (status == Status::kPeerClosed) control_.say_goodbye();  // a bare hang-up would be taken for a death
     if (failed(status)) return control_.end(status);
     start_receiving();
   }

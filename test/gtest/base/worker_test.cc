@@ -1,7 +1,10 @@
 // What a worker refuses, warns of and falls back on, whatever the transport.
+#include <poll.h>
+
 #include <filesystem>
 
 #include "base/actor.h"
+#include "base/shortage.h"
 #include "packet/simulated_ud.h"
 #include "ucp/unexpected_queue.h"
 #include "uct/base/module.h"
@@ -9,12 +12,30 @@
 namespace weft::test {
 namespace {
 
-// Stands for a device that gives a transfer back after it has begun. It keeps the last frame that it is given.
-class FickleLink final : public uct::Link {
+// No more than a link must have. It keeps the last frame that it is given.
+class PlainLink : public uct::Link {
  public:
   std::byte* reserve(std::size_t /*length*/) override { return frame_.data(); }
   void commit(uct::FrameType type, std::size_t /*length*/, bool /*more*/) override { last_type = type; }
   void close() override {}
+  [[nodiscard]] bool is_full() const override { return false; }
+  [[nodiscard]] std::string describe() const override { return ""; }
+  [[nodiscard]] uct::Endpoint& endpoint() const { return *endpoint_; }
+
+  weft_endpoint_t* join(const Actor& actor) {
+    uct::Worker& worker = uct::impl(actor.worker);
+    expect_ok(uct::locked(worker, [&] { return worker.accept(*worker.interfaces()[0], *this, 1); }));
+    return &endpoint().handle();
+  }
+
+  uct::FrameType last_type{};
+
+ private:
+  alignas(8) std::array<std::byte, uct::kSmallestMaxFrame> frame_{};
+};
+
+// Stands for a device that gives a transfer back after it has begun.
+struct FickleLink final : PlainLink {
   ucs::Status attach(uct::RemoteKey& key) override {
     key.native.operations = uct::kZcopyOperations;
     return ucs::Status::kOk;
@@ -23,16 +44,115 @@ class FickleLink final : public uct::Link {
     under_way = &operation;
     return ucs::Status::kInProgress;
   }
-  [[nodiscard]] bool is_full() const override { return false; }
-  [[nodiscard]] std::string describe() const override { return ""; }
-  [[nodiscard]] uct::Endpoint& endpoint() const { return *endpoint_; }
 
   uct::Operation* under_way = nullptr;
-  uct::FrameType last_type{};
-
- private:
-  alignas(8) std::array<std::byte, uct::kSmallestMaxFrame> frame_{};
 };
+
+// Stands for a device whose short puts report done before they have arrived.
+struct HastyLink final : PlainLink {
+  using PlainLink::put;
+
+  ucs::Status attach(uct::RemoteKey& key) override {
+    key.native.operations = WEFT_OP_PUT_SHORT;
+    return ucs::Status::kOk;
+  }
+  ucs::Status put(ucs::Bytes /*data*/, const uct::RemoteKey& /*key*/, uint64_t /*at*/, bool /*more*/) override {
+    return ucs::Status::kOk;
+  }
+};
+
+TEST(Transport, RefusesWhatItDoesNotImplement) {
+  struct PlainRegistration final : uct::MemoryDomain::Registration {
+    bool add_key_parts(uct::EnvelopeWriter& /*key*/) const override { return true; }
+  };
+  constexpr ucs::Status kUnsupported = ucs::Status::kUnsupported;
+  const Stage stage({"WEFT_TLS=self"});
+  const Exposed memory(stage, 8);
+  PlainLink link;
+  const Actor actor(stage);
+  uct::RemoteKey& key = uct::impl(memory.key_for(link.join(actor)));
+  const uct::Worker::Call call(uct::impl(actor.worker));
+
+  auto operation = link.endpoint().initiator().create(uct::Operation::Kind::kPut, nullptr);
+  ASSERT_TRUE(operation.ok());
+  EXPECT_EQ(link.transfer(**operation, {}, key, 0), kUnsupported);
+  EXPECT_EQ(link.put(ucs::Bytes{}, key, 0, false), kUnsupported);
+  EXPECT_EQ(link.put(uct::Copier<weft_pack_t>{}, key, 0, false).status(), kUnsupported);
+  ucs::Memo memo(nullptr);
+  EXPECT_EQ(link.endpoint().iface().bring_back(memo).status(), kUnsupported);
+  EXPECT_EQ(PlainRegistration().apply(nullptr, {}).status(), kUnsupported);
+}
+
+TEST(Worker, EndsAnEndpointWhoseFenceLacksTheMemoryToHold) {
+  const Stage stage({"WEFT_TLS=self"});
+  const Exposed memory(stage, 8);
+  HastyLink link;
+  Actor actor(stage);
+  weft_endpoint_t* endpoint = link.join(actor);
+  weft_rkey_t* key = memory.key_for(endpoint);
+  expect_ok(weft_put_short(endpoint, "a", 1, 0, key, 0));
+  Shortage(0, Shortage::kRestOfTheCall).during([&] { return weft_endpoint_fence(endpoint, 0); });
+  expect_error(weft_put_short(endpoint, "b", 1, 0, key, 0), WEFT_ERR_NO_MEMORY, {"out of memory"});
+}
+
+// Destroys the worker, and runs `body` in the callback of a receive that this cancels.
+void while_destroying(Actor& actor, Call<void()> body) {
+  struct LastWish : weft_receive_t {
+    Call<void()> body;
+    int calls = 0;
+  };
+  const auto on_end = [](weft_receive_t* receive, weft_status_t status, const weft_tag_info_t*) {
+    expect_status(status, WEFT_ERR_CANCELED);
+    auto& self = *static_cast<LastWish*>(receive);
+    ++self.calls;
+    self.body();
+  };
+  LastWish wish{{on_end, nullptr}, body};
+  const weft_tag_filter_t any{};
+  expect_accepted(weft_tag_receive(actor.worker, &any, nullptr, 0, 0, &wish));
+  expect_ok(actor.close());
+  EXPECT_EQ(wish.calls, 1);
+}
+
+TEST(Worker, ThatIsBeingDestroyedDoesNotConnect) {
+  const Stage stage({"WEFT_TLS=self"});
+  Actor actor(stage);
+  weft_worker_t* worker = actor.worker;
+  const Bytes address = actor.address();
+  while_destroying(actor, [&] {
+    weft_endpoint_t* endpoint = nullptr;
+    expect_error(weft_connect(worker, address.data(), address.size(), nullptr, &endpoint), WEFT_ERR_CANCELED,
+                 {"cannot connect: the worker is being destroyed"});
+  });
+}
+
+// The test serves the event loop, as the worker does while it has something left to deliver.
+TEST(Worker, ThatIsBeingDestroyedRefusesALocalCaller) {
+  const Stage stage({"WEFT_TLS=shm"});
+  Actor near(stage), far(stage);
+  uct::Worker& worker = uct::impl(far.worker);
+  const Bytes address = far.address();
+  while_destroying(far, [&] {
+    expect_ok(weft_am_short(near.connect(address), 0, nullptr, 0, 0));
+    run({&near}, [&] {
+      expect_ok(uct::locked(worker, [&] { return worker.event_loop().dispatch(); }));
+      return near.error != WEFT_OK;
+    });
+  });
+  near.expect_failure(WEFT_ERR_PEER_CLOSED, {"the peer has closed"});
+}
+
+TEST(Worker, ThatIsBeingDestroyedRefusesAHello) {
+  const Stage stage({}, uct::simulated::catalog());
+  Actor near(stage), far(stage);
+  const int arrivals = uct::impl(far.worker).sleep_set().fd();
+  const Bytes address = far.address();
+  while_destroying(far, [&] {
+    expect_ok(weft_am_short(near.connect(address), 0, nullptr, 0, 0));
+    ucs::wait_for_events(arrivals, POLLIN, ucs::after(kPatience));
+  });
+  near.expect_failure(WEFT_ERR_PEER_CLOSED, {"the peer refused: the worker is being destroyed"});
+}
 
 TEST(Worker, AsksForAGetThatItsDeviceGivesBack) {
   const Stage stage({"WEFT_TLS=self"});
@@ -41,12 +161,11 @@ TEST(Worker, AsksForAGetThatItsDeviceGivesBack) {
   const Actor actor(stage);
   uct::Worker& worker = uct::impl(actor.worker);
   const auto locked = [&](auto call) { return uct::locked(worker, [&] { return call(), ucs::Status::kOk; }); };
-  locked([&] { EXPECT_EQ(worker.accept(*worker.interfaces()[0], link, 1), ucs::Status::kOk); });
 
   Bytes got(100);
   const weft_iov_t piece = piece_of(got);
   Outcome outcome;
-  weft_endpoint_t* endpoint = &link.endpoint().handle();
+  weft_endpoint_t* endpoint = link.join(actor);
   expect_status(weft_get_zcopy(endpoint, &piece, 1, 0, memory.key_for(endpoint), 0, &outcome), WEFT_IN_PROGRESS);
   expect_words(actor.describe(), {"a get with 100 bytes to go, waits for the transport to move its data"});
 
