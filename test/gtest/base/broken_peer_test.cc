@@ -135,12 +135,41 @@ TEST_F(BrokenPeer, GetsNoRoomForAnAnswerThatIsNotAwaited) {
   }
 }
 
+TEST_F(BrokenPeer, GetsNoRoomForTaggedDataBeforeAnyTaggedMessage) {
+  Victim victim(stage_);
+  victim.hear_in_place(FrameType::kLayerData, 8);
+  victim.expect_refusal(kNothing, "8 bytes came that nothing awaits");
+}
+
 TEST_F(BrokenPeer, CannotSendPastItsCredit) {
   Victim victim(stage_);
   const auto keep = [](void*, const weft_message_t* message) { expect_ok(weft_message_keep(message, &message)); };
   expect_ok(weft_worker_set_handler(victim.worker(), 0, keep, nullptr));
   for (std::size_t sent = 0; sent <= uct::kInitialCredit; sent += 8 * kKiB) victim.hear(zeroes(FrameType(0), 8 * kKiB));
   victim.expect_refusal(kNothing, "a message came without credit");
+}
+
+TEST_F(BrokenPeer, CannotSendTaggedMessagesPastItsCredit) {
+  const Stage stage({"WEFT_TLS=self", "WEFT_TAG_UNEXPECTED_LIMIT=0"});
+  Victim victim(stage);
+  const FrameType whole = ucp::type_of(Frame::kWhole);
+  const std::size_t header = ucp::Variant::header_size(0);
+  victim.hear(zeroes(whole, header + 1));  // while this is held, no more credit is granted
+  for (std::size_t sent = 0; sent <= ucp::kInitialCredit; sent += 8 * kKiB) {
+    victim.hear(zeroes(whole, header + 8 * kKiB));
+    weft_worker_progress(victim.worker());
+  }
+  victim.expect_refusal(kNothing, "an eager tagged message came without credit");
+}
+
+TEST(Refusal, ThatClaimsNoKnownErrorStillFailsAndIsPrintable) {
+  for (const std::int32_t claimed : {int{WEFT_OK}, int{WEFT_IN_PROGRESS}, INT32_MIN}) {
+    std::array<std::byte, 16> body{};
+    ucs::ByteWriter writer(body);
+    writer.write(claimed);
+    writer.append(ucs::bytes_at("no\nway", 6));
+    expect_error(uct::to_public(uct::read_refusal(writer.written())), WEFT_ERR_PROTOCOL, {"the peer refused: no?way"});
+  }
 }
 
 }  // namespace

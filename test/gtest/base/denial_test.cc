@@ -1,9 +1,17 @@
 // When the system refuses, Weft says what it tried, or takes another way. A denial is for good, so each has a process.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/actor.h"
 #include "support/confinement.h"
 #include "ucs/cache_support.h"
+#include "ucs/memory/address_space.h"
+#include "ucs/memory/mapping_events.h"
+#include "ucs/sys/inet.h"
 
 namespace weft::test {
 namespace {
@@ -41,6 +49,65 @@ TEST(Denial, OfASegmentsSizeOrPagesIsReported) {
     deny_system_calls({SYS_ftruncate}, EPERM);
     expect_error(create(), WEFT_ERR_SYSTEM, {"cannot size shared segment \"test\" to 8192 bytes"});
   });
+}
+
+TEST(Denial, OfTheProcessesMapIsNotTakenForAnEmptyOne) {
+  in_new_process([] {
+    deny_system_calls({SYS_openat}, EACCES);
+    expect_error(uct::to_public(ucs::mapped_areas({0, UINTPTR_MAX}).status()), WEFT_ERR_SYSTEM,
+                 {"cannot read /proc/thread-self/maps: Permission denied"});
+  });
+}
+
+TEST(Denial, OfTheListOfNetworkDevicesIsReported) {
+  in_new_process([] {
+    deny_system_calls({SYS_socket}, EACCES);
+    expect_error(uct::to_public(ucs::list_network_devices().status()), WEFT_ERR_SYSTEM,
+                 {"cannot list the network devices: Permission denied"});
+  });
+}
+
+TEST(Denial, OfListeningIsNotTakenForABusyPort) {
+  in_new_process([] {
+    const Stage stage({"WEFT_TLS=tcp"});
+    deny_system_calls({SYS_listen}, EACCES);
+    expect_error(Actor().open(stage), WEFT_ERR_SYSTEM, {"cannot listen on ", "Permission denied"});
+  });
+}
+
+// On this thread and those that it starts, `call` with this second argument only gives `error`, which may be zero.
+void deny_request(std::uint32_t call, std::uint32_t request, std::uint32_t error) {
+  auto steps = std::to_array<sock_filter>({
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, request, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  });
+  const sock_fprog program{steps.size(), steps.data()};
+  expect_system(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+TEST(Denial, OfAnyPartOfUserfaultfdIsFoundAtTheStart) {
+  struct Flaw {
+    std::uint32_t request;
+    std::uint32_t error;
+    weft_status_t status;
+    const char* words;
+  };
+  for (const Flaw& flaw : {
+           Flaw{UFFDIO_REGISTER, EINVAL, WEFT_ERR_SYSTEM, "cannot watch anonymous memory: Invalid argument"},
+           Flaw{UFFDIO_REGISTER, 0, WEFT_ERR_UNSUPPORTED, "did not report a page that was unmapped"},
+           Flaw{UFFDIO_WRITEPROTECT, EINVAL, WEFT_ERR_UNSUPPORTED, "does not tell when an unmapping is under way"},
+           Flaw{UFFDIO_WRITEPROTECT, EAGAIN, WEFT_ERR_UNSUPPORTED, "does not tell when an unmapping is under way"},
+       }) {
+    in_new_process([&] {
+      deny_request(SYS_ioctl, flaw.request, flaw.error);
+      expect_error(uct::to_public(ucs::MappingEvents().start()), flaw.status, {flaw.words});
+    });
+  }
 }
 
 // Two workers, in a process of their own.
@@ -89,6 +156,50 @@ TEST(Denial, OfADescriptorOrMemoryToShmDoesNotHaveTcpTried) {
       EXPECT_EQ(std::string_view(weft_last_error()).find("tcp/"), std::string_view::npos);
     });
   }
+}
+
+TEST(Denial, OfALocalConnectionNamesTheSocketAndTheCause) {
+  Pair::over("WEFT_TLS=shm", [](Pair& pair) {
+    const Bytes address = pair.far.address();
+    deny_system_calls({SYS_connect}, EACCES);
+    weft_endpoint_t* endpoint = nullptr;
+    expect_error(weft_connect(pair.near.worker, address.data(), address.size(), nullptr, &endpoint), WEFT_ERR_SYSTEM,
+                 {"cannot connect to @weft-shm-", "Permission denied"});
+  });
+}
+
+// The locks keep the background thread out, so the connection is accepted only once the descriptors have run out.
+TEST(Denial, OfADescriptorForALocalCallerIsToldToIt) {
+  Pair::over("WEFT_TLS=shm", [](Pair& pair) {
+    std::ignore = pair.near.greet(pair.far);  // UBSan needs descriptors for each type that it has not yet seen
+    const Bytes address = pair.far.address();
+    {
+      uct::Worker& far = uct::impl(pair.far.worker);
+      const uct::Worker::Call far_call(far);
+      std::ignore = pair.near.connect(address);
+      const uct::Worker::Call near_call(uct::impl(pair.near.worker));
+      const ucs::LoweredLimit limit(RLIMIT_NOFILE, 256);
+      std::vector<ucs::Descriptor> taken;
+      while (taken.emplace_back(dup(STDERR_FILENO))) continue;
+      expect_ok(uct::to_public(far.event_loop().dispatch()));
+    }
+    pair.near.expect_failure(WEFT_ERR_SYSTEM, {"the peer refused", "cannot accept a peer", "ulimit -n"});
+  });
+}
+
+TEST(Denial, OfAWatchOnALocalCallerDropsItWithAWarning) {
+  Pair::over("WEFT_TLS=shm", [](Pair& pair) {
+    const Bytes address = pair.far.address();
+    {
+      uct::Worker& far = uct::impl(pair.far.worker);
+      const uct::Worker::Call call(far);
+      std::ignore = pair.near.connect(address);
+      deny_request(SYS_epoll_ctl, EPOLL_CTL_ADD, ENOSPC);
+      expect_ok(uct::to_public(far.event_loop().dispatch()));
+    }
+    expect_words(pair.stage.log(), {"dropped a local connection", "fs.epoll.max_user_watches"});
+    pair.near.expect_failure(WEFT_ERR_PEER_CLOSED, {"over shm"});
+  });
 }
 
 TEST(Denial, OfAMappingLeavesAnAllocationToBeCopied) {

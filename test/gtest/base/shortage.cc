@@ -47,9 +47,11 @@ void at_each_allocation(Call<void(Shortage&)> trial) {
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-// operator new: plain, aligned, and the two that do not throw.
+// operator new: plain, aligned, and the three that do not throw.
 WEFT_WRAP(void*, _Znwm, (std::size_t size), (size), throw std::bad_alloc())
 WEFT_WRAP(void*, _ZnwmSt11align_val_t, (std::size_t size, std::align_val_t to), (size, to), throw std::bad_alloc())
 WEFT_WRAP(void*, _ZnwmRKSt9nothrow_t, (std::size_t size, const std::nothrow_t& tag), (size, tag), return nullptr)
 WEFT_WRAP(void*, _ZnamRKSt9nothrow_t, (std::size_t size, const std::nothrow_t& tag), (size, tag), return nullptr)
+WEFT_WRAP(void*, _ZnwmSt11align_val_tRKSt9nothrow_t, (std::size_t size, std::align_val_t to, const std::nothrow_t& tag),
+          (size, to, tag), return nullptr)
 WEFT_WRAP(int, posix_memalign, (void** place, std::size_t to, std::size_t size), (place, to, size), return ENOMEM)

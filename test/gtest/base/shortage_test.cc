@@ -7,6 +7,7 @@
 
 #include "base/actor.h"
 #include "packet/simulated_ud.h"
+#include "ucs/cache_support.h"
 
 namespace weft::test {
 namespace {
@@ -270,6 +271,23 @@ TEST(Shortage, RefusesAKeyThatIsLongerThanACompactOne) {
     if (status != WEFT_OK) return expect_error(status, WEFT_ERR_NO_MEMORY);
     EXPECT_EQ(query(weft_rkey_query, key).length, 8U);
   });
+}
+
+TEST(Shortage, FailsOneRegistrationAndLeavesTheCacheUsable) {
+  const ucs::Log log;
+  const ucs::Pages page(1);
+  ucs::WeightlessDevice device;
+  int refusals = 0;
+  at_each_allocation([&](Shortage& shortage) {
+    ucs::RegistrationCache cache({SIZE_MAX, SIZE_MAX, ucs::Monitor::kOff}, log);
+    const auto acquire = [&] { return uct::to_public(cache.acquire(device, page.at(0), 1, 0).status()); };
+    if (const weft_status_t status = shortage.during(acquire); status != WEFT_OK) {
+      expect_error(status, WEFT_ERR_NO_MEMORY, {"the heap is exhausted"});
+      ++refusals;
+    }
+    expect_ok(acquire());
+  });
+  EXPECT_NE(refusals, 0);
 }
 
 TEST(Shortage, LeavesAFailureItsStatus) {

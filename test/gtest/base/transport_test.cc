@@ -8,6 +8,7 @@
 #include "ucs/sys/text.h"
 #include "uct/shm/control.h"
 #include "uct/shm/domain.h"
+#include "uct/tcp/tcp.h"
 #include "uct/tcp/wire.h"
 
 namespace weft::test {
@@ -64,6 +65,49 @@ TEST(Shm, ARingOfAnImpossibleSizeIsRefused) {
     run({&actor}, [&] { return peer.serve() && peer.end; });
     expect_error(uct::to_public(peer.end.raise()), WEFT_ERR_PROTOCOL, {"a ring cannot have " + std::to_string(size)});
   }
+}
+
+TEST(Shm, AControlPacketOutOfTurnIsRefused) {
+  const Stage stage({"WEFT_TLS=shm"});
+  const Actor actor(stage);
+  const std::string name = ucs::format("@weft-shm-%016" PRIx64, uct::impl(actor.worker).identity().id);
+  using Kind = Control::Kind;
+  for (const Kind kind : {Kind::kOpen, Kind::kWelcome, Kind::kWantSegment, Kind::kSegment, Kind(99)}) {
+    auto socket = ucs::connect_locally(name, kPatience);
+    ASSERT_TRUE(socket.ok());
+    Talker peer(std::move(*socket));
+    peer.control.send(kind, {});
+    run({&actor}, [&] { return peer.serve() && peer.end; });
+    expect_error(uct::to_public(peer.end.raise()), WEFT_ERR_PROTOCOL,
+                 {"of kind " + std::to_string(unsigned(kind)) + " came out of turn"});
+  }
+}
+
+TEST(Shm, ATaggedMessageGoesByCopyUntilItsAllocationIsMapped) {
+  const Stage stage({"WEFT_TLS=shm,cma", "WEFT_TAG_EAGER_SIZE=4KiB", "WEFT_TAG_CMA_SIZE=8KiB"});
+  const Bytes data = pattern(16 * kKiB, 1);
+  const Exposed memory(stage, data.size());
+  const Buffer source(static_cast<std::uint8_t*>(query(weft_memory_query, memory.memory).address), data.size());
+  overwrite(source, data);
+  const Actor near(stage), far(stage);
+  weft_endpoint_t* endpoint = near.greet(far);
+  weft_interface_t* iface = query(weft_endpoint_query, far.connect(near)).iface;
+  const auto goes_by_get = [&] {
+    Bytes got(data.size());
+    const weft_iov_t from = piece_of(source), to = piece_of(got);
+    const weft_envelope_t envelope{};
+    const weft_tag_filter_t any{};
+    Outcome sent, received;
+    expect_accepted(weft_tag_receive(far.worker, &any, &to, 1, 0, &received));
+    expect_status(weft_tag_send(endpoint, &envelope, &from, 1, 0, &sent), WEFT_IN_PROGRESS);
+    run({&near, &far}, [&] { return sent.calls != 0 && received.calls != 0; });
+    expect_ok(sent.status);
+    expect_ok(received.status);
+    expect_bytes(got, data);
+    return query(weft_interface_counters, iface).gets != 0;
+  };
+  EXPECT_FALSE(goes_by_get());
+  run({&near, &far}, goes_by_get);
 }
 
 TEST(Shm, ALinkThatFoundNoBulkBufferGoesOnWhenAnotherReturnsOne) {
@@ -136,6 +180,42 @@ TEST(Tcp, AWrongTokenDoesNotRideOnTheSocketOfTheRightOne) {
   std::ignore = near.greet(far);
   weft_am_short(near.connect(far.address_with_wrong_token()), 0, nullptr, 0, 0);
   near.expect_failure(WEFT_ERR_UNREACHABLE, {"the token is wrong"});
+}
+
+// The address is the peer's, but for the port, which is that of the test's own socket.
+TEST(Tcp, AnAnswerThatIsNotThePeersWelcomeIsRefused) {
+  using uct::tcp::Preamble;
+  using uct::tcp::Welcome;
+  const Stage stage({"WEFT_TLS=tcp"});
+  Actor near(stage), far(stage);
+  const ucs::Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+  sockaddr_in local{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t length = sizeof local;
+  auto* any = reinterpret_cast<sockaddr*>(&local);
+  expect_system(bind(listener.get(), any, length) == 0 && listen(listener.get(), 1) == 0 &&
+                getsockname(listener.get(), any, &length) == 0);
+
+  uct::PathList paths;
+  for (const auto& iface : uct::impl(far.worker).interfaces()) iface->add_paths(paths);
+  std::erase_if(paths, [](const uct::Path& path) { return path.code != uct::tcp::kCode; });
+  const uct::Identity identity = uct::impl(far.worker).identity();
+  ASSERT_FALSE(paths.empty());
+  paths.resize(1);
+  std::vector<std::byte>& bytes = paths[0].bytes;
+  auto home = ucs::ByteReader(bytes).read<uct::tcp::Home>();
+  home.port = ntohs(local.sin_port);
+  std::memcpy(bytes.data(), &home, sizeof home);
+  Bytes address(WEFT_ADDRESS_MAX);
+  address.resize(*uct::pack_address(identity, paths, std::as_writable_bytes(std::span(address))));
+
+  for (const Welcome& answer :
+       {Welcome{.id = identity.id + 1}, Welcome{{.kind = Preamble::Kind::kHello}, identity.id}}) {
+    weft_am_short(near.connect(address), 0, nullptr, 0, 0);
+    ucs::Descriptor caller;
+    run({&near}, [&] { return bool(caller = ucs::Descriptor(accept(listener.get(), nullptr, nullptr))); });
+    expect_system(send(caller.get(), &answer, sizeof answer, MSG_NOSIGNAL) == sizeof answer);
+    near.expect_failure(WEFT_ERR_UNREACHABLE, {"what answers there is not the peer"});
+  }
 }
 
 TEST(Tcp, BothEndsOfALoopbackSocketUseReno) {
