@@ -146,6 +146,15 @@ TEST_P(Failures, RemovingAnAddressEndsWhatIsUnderWayAndItsIndexServesTheNextPeer
   EXPECT_EQ(word, 7U);
 }
 
+TEST_P(Failures, AMessageLongerThanMaxMsgSizeGivesAnErrorEntry) {
+  open();
+  post([&] { return fi_send(a->ep, "x", a->info->ep_attr->max_msg_size + 1, nullptr, 0, nullptr); });
+  const Entry entry = next(*a);
+  EXPECT_EQ(entry.err, FI_EMSGSIZE);
+  EXPECT_THAT(entry.text, testing::HasSubstr("longer than the address space"));
+  expect_that_b_is_reached();
+}
+
 TEST_P(Failures, ClosingAnEndpointDropsItsOperationsWithoutATrace) {
   open({.counted = true});
   start_each_kind(0);
@@ -182,6 +191,46 @@ TEST_P(Failures, AnswersThatWaitForAnInitiatorThatHasGoneHoldUpNoOther) {
 }
 
 OVER_EACH_TRANSPORT(Failures);
+
+class Removal : public Pair {};
+
+// At one of the steps, Weft has sent all of the write and has yet to say so.
+TEST_P(Removal, CancelsAWriteAtAnyStepThoughItsIndexIsInUseAgain) {
+  Bytes data(1 << 20);
+  Bytes target(data.size());
+  std::set<std::string> reasons;
+  bool is_done = false;
+  for (int steps = 1; !is_done; ++steps) {
+    setenv("WEFT_EMULATE", "y", 1);
+    open();
+    unsetenv("WEFT_EMULATE");
+    const Owned<fid_mr> region = b->expose(target.data(), target.size(), 1);
+    const auto write = [&](size_t length) {
+      post([&] { return fi_write(a->ep, data.data(), length, nullptr, 0, 0, 1, context(length)); });
+    };
+    write(1);
+    next_good(*a);
+    write(data.size());
+    for (int step = 0; step < steps && !is_done; ++step) {
+      b->progress();
+      is_done = a->poll().has_value();
+    }
+    if (is_done) break;
+
+    fi_addr_t peer = 0;
+    MUST(fi_av_remove(a->av.get(), &peer, 1, 0));
+    MUST(a->insert(b->name()));
+    write(1);
+    for (const Entry& entry : {next(*a), next(*a)}) {
+      EXPECT_EQ(entry.err, entry.op_context == context(1) ? 0 : FI_ECANCELED) << "after " << steps << " steps";
+      reasons.insert(entry.text);
+    }
+  }
+  EXPECT_THAT(reasons, testing::Contains("the way to the peer was closed"));
+}
+
+// Over tcp, the kernel would decide how far a step goes.
+INSTANTIATE_TEST_SUITE_P(Over, Removal, testing::Values("shm"), [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace weft::test

@@ -67,6 +67,7 @@ class Endpoint : public Object<Endpoint, fid_ep> {
       return try_again();
     }
     operation.lane = lane;
+    operation.lane_closes = lane->closes;
     ++lane->under_way;
     if (status != WEFT_IN_PROGRESS) completion->callback(completion, status);
     return 0;

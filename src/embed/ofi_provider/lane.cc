@@ -58,6 +58,7 @@ void Lane::close(unsigned flags, int code, const char* message) {
   }
   release_keys();
   lacks_gpus = false;
+  ++closes;
   weft_endpoint_close(std::exchange(connection, nullptr), flags, nullptr);
 }
 
@@ -68,7 +69,8 @@ void Lane::on_sent(weft_completion_t* completion, weft_status_t status) {
   Lane& lane = *operation.lane;
   const bool is_over = status != WEFT_OK || (operation.flags & FI_DELIVERY_COMPLETE) == 0;
   if (is_over) return lane.owner_.end(operation, status);
-  if (lane.connection == nullptr) return lane.owner_.fail(operation, FI_ECANCELED, "the way to the peer was closed");
+  if (lane.was_closed_under(operation))
+    return lane.owner_.fail(operation, FI_ECANCELED, "the way to the peer was closed");
   lane.unflushed_.push_back(operation);
   if (!std::exchange(lane.wants_flush_, true)) lane.owner_.flush_soon(lane);
 }

@@ -22,6 +22,9 @@ class Lane : weft_completion_t {
   void disconnect();
   void on_failure(weft_status_t status, const char* message);
 
+  // Weft may report success after a close, by when the lane may have connected again, and even to another peer.
+  [[nodiscard]] bool was_closed_under(const Operation& operation) const { return operation.lane_closes != closes; }
+
   // For an operation whose buffer Weft is done with: it completes, at once or when the target has it.
   static void on_sent(weft_completion_t* completion, weft_status_t status);
   // Starts one flush for all the operations that wait for one. True if some must wait for the next.
@@ -32,7 +35,7 @@ class Lane : weft_completion_t {
   void note_injected(Operation& operation);
   void await_injected(std::chrono::steady_clock::time_point deadline);
 
-  // Null, with Weft's error in `status`, if the lane has failed.
+  // Null, with Weft's error in `status`, if the lane has failed or memory has run out.
   weft_rkey_t* remote_key(uint64_t key, weft_status_t& status);
   // Weft keeps atomics in order only through one key. Null stands for the provider's own, which are messages.
   void order_atomic_through(const weft_rkey_t* key);
@@ -41,6 +44,7 @@ class Lane : weft_completion_t {
   size_t max_tag_short = 0;
   size_t max_short = 0;
   size_t under_way = 0;
+  uint64_t closes = 0;
   bool lacks_gpus = false;        // as an answer has said
   OperationList unanswered;       // the provider's own atomics, oldest first
   Lane* next_to_flush = nullptr;  // the endpoint's list

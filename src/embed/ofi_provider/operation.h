@@ -73,6 +73,7 @@ struct Operation : Link, weft_completion_t, weft_receive_t, weft_pending_t {
   size_t min_room = 0;  // with less, a multi-receive buffer is released
   uint64_t sender = 0;
   Lane* lane = nullptr;
+  uint64_t lane_closes = 0;          // how often that had been closed at the start
   weft_endpoint_t* reply = nullptr;  // where the answer to a peer's atomic goes
   std::vector<std::byte> bytes;      // injected data, an atomic's request or answer, or the text of the error
   std::vector<iovec> buffers;        // for an atomic's old values, or of a receive that waits its turn

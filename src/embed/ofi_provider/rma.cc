@@ -33,7 +33,7 @@ weft_status_t send_notice(weft_pending_t* pending, weft_status_t status) {
 void notify_target(weft_completion_t* completion, weft_status_t status) {
   Operation& operation = Operation::of(completion);
   weft_endpoint_t* connection = operation.lane->connection;
-  if (status != WEFT_OK || connection == nullptr) return Lane::on_sent(completion, status);
+  if (status != WEFT_OK || operation.lane->was_closed_under(operation)) return Lane::on_sent(completion, status);
   weft_endpoint_fence(connection, 0);
   weft_pending_t* notice = operation.when_there_is_room(send_notice);
   if (send_notice(notice, WEFT_OK) == WEFT_NO_RESOURCE) weft_pending_add(connection, notice);
