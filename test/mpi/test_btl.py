@@ -150,6 +150,24 @@ def test_messages_go_on_without_a_registration_or_a_buffer_but_not_without_a_key
     assert len(told) == len(lines) and all(map(re.match, lines, told))
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("refused, line", [
+    ("address", r"rank \d on \S+ cannot use the address of rank \d on \S+: .*address"),
+    ("send", r"rank 0 on \S+ cannot send to rank 1 on \S+: .*endpoint"),
+], ids=["address", "send"])
+def test_a_refused_address_or_send_ends_the_job_and_is_named(btl, refused, line):
+    job = btl.using(parameters=DIRECT | {"odls_base_sigkill_timeout": 0}).attempt(2, btl.compile("refusals", "-rdynamic", "-ldl"), refused)
+    assert job.status != 0
+    assert re.search(f"weft: {line}", job.output)
+
+
+@pytest.mark.once
+def test_a_window_goes_on_after_a_put_that_lacks_memory_and_swaps_at_an_odd_address(btl):
+    job = btl.run(2, btl.compile("refusals", "-rdynamic", "-ldl"), "window")
+    assert job.output.count("passed") == 2
+    assert job.counters("atomics") == [0, 0]
+
+
 @pytest.mark.parametrize("choices, message", [
     ({"variables": {"WEFT_TLS": "sm,tpc"}}, "WEFT_TLS.*tpc"),
     ({"variables": {"WEFT_TLS": "%s%n"}}, "WEFT_TLS.*%s%n"),

@@ -10,6 +10,7 @@ EXTRA_test_gtest_provider_DEPENDENCIES = libweft-fi.la
 test_gtest_provider_SOURCES = \
   %D%/atomic_test.cc \
   %D%/failure_test.cc \
+  %D%/fault_test.cc \
   %D%/message_test.cc \
   %D%/node.cc %D%/node.h \
   %D%/protocol_test.cc \
@@ -25,6 +26,7 @@ endif
 
 %D%/%.$(OBJEXT): CXXFLAGS = $(TEST_BODY_CXXFLAGS) -O0
 %D%/%.$(OBJEXT): WEFT_FLAGS = $(TEST_BODY_FLAGS)
+%D%/%fault_test.$(OBJEXT): CPPFLAGS += -DSANITIZER_$(SANITIZER)
 %D%/%shortage_test.$(OBJEXT): CPPFLAGS += -DSANITIZER_$(SANITIZER)
 endif
 endif

@@ -152,6 +152,43 @@ TEST(Objects, ThatAreNotOfferedAreRefused) {
   EXPECT_EQ(node.av->fid.ops->bind(&node.av->fid, &node.cq->fid, 0), -FI_ENOSYS);
 }
 
+TEST(Objects, AreNotOpenedWithoutTheirAttributes) {
+  const Node node;
+  fid_domain* domain = nullptr;
+  fid_eq* events = nullptr;
+  fid_av* vector = nullptr;
+  fid_cq* queue = nullptr;
+  fid_cntr* counter = nullptr;
+  fid_ep* endpoint = nullptr;
+  fid_mr* region = nullptr;
+  EXPECT_EQ(fi_domain(node.fabric.get(), nullptr, &domain, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_eq_open(node.fabric.get(), nullptr, &events, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_av_open(node.domain.get(), nullptr, &vector, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_cq_open(node.domain.get(), nullptr, &queue, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_cntr_open(node.domain.get(), nullptr, &counter, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_endpoint(node.domain.get(), nullptr, &endpoint, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_mr_regattr(node.domain.get(), nullptr, 0, &region), -FI_EINVAL);
+}
+
+TEST(Objects, RefuseCommandsAndFlagsThatTheyDoNotKnow) {
+  const Node node({.wait = FI_WAIT_FD});
+  EXPECT_EQ(fi_control(&node.ep->fid, FI_GETWAIT, nullptr), -FI_ENOSYS);
+  EXPECT_EQ(fi_control(&node.cq->fid, FI_ENABLE, nullptr), -FI_ENOSYS);
+  fi_addr_t peer = node.insert(node.name());
+  EXPECT_EQ(fi_av_remove(node.av.get(), &peer, 1, FI_MORE), -FI_EBADFLAGS);
+  EXPECT_EQ(fi_av_remove(node.av.get(), &peer, 1, 0), 0);
+  fi_atomic_attr attr{};
+  EXPECT_EQ(fi_query_atomic(node.domain.get(), FI_UINT64, FI_SUM, &attr, FI_TAGGED), -FI_EOPNOTSUPP);
+  EXPECT_EQ(fi_query_atomic(node.domain.get(), FI_UINT64, FI_SUM, &attr, FI_FETCH_ATOMIC | FI_COMPARE_ATOMIC),
+            -FI_EBADFLAGS);
+}
+
+TEST(Objects, WithNoWaitObjectAreNeitherSignaledNorWaitedFor) {
+  const Node node({.counted = true});
+  EXPECT_EQ(fi_cq_signal(node.cq.get()), -FI_EINVAL);
+  EXPECT_EQ(fi_cntr_wait(node.counters[0].get(), 1, 0), -FI_EINVAL);
+}
+
 TEST(Endpoint, WorksOnlyOnceItIsBoundAndEnabled) {
   const Node other;
   const Node node({.enabled = false});
@@ -190,6 +227,11 @@ TEST(Endpoint, TellsTheLengthOfItsNameAndKeepsItsOptions) {
   MUST(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &value, &length));
   EXPECT_EQ(value, 777U);
   EXPECT_EQ(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &value, &length), -FI_ENOPROTOOPT);
+  EXPECT_EQ(fi_setopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &value, length), -FI_ENOPROTOOPT);
+  length = sizeof value - 1;
+  EXPECT_EQ(fi_setopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &value, length), -FI_EINVAL);
+  EXPECT_EQ(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &value, &length), -FI_ETOOSMALL);
+  EXPECT_EQ(length, sizeof value);
 
   uint64_t flags = FI_TRANSMIT | FI_DELIVERY_COMPLETE;
   MUST(fi_control(&node.ep->fid, FI_SETOPSFLAG, &flags));

@@ -147,7 +147,9 @@ def test_a_launcher_that_is_silent_leaves_or_refuses_is_named(perftest, probe, a
     ("int PMIx_Init(void) { return 0; }", "libpmix.so.2 lacks PMIx_Finalize"),
     ('int PMIx_Init(void) { return -25; } void PMIx_Finalize(void) {} const char* PMIx_Error_string(void) { return "UNREACHABLE"; }',
      "through the launcher: PMIx_Init gives UNREACHABLE"),
-], ids=["unloadable", "incomplete", "failing"])
+    ("int PMIx_Init(void) { return 0; } void PMIx_Finalize(void) {} int PMIx_Get(void) { return 0; }",
+     "the launcher's pmix.job.size has the wrong type"),
+], ids=["unloadable", "incomplete", "failing", "valueless"])
 def test_a_pmix_library_that_will_not_do_is_named(perftest, make_variable, tmp_path, functions, cause):
     library = tmp_path / "libpmix.so.2"
     library.touch()

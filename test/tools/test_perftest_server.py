@@ -66,6 +66,10 @@ def test_a_server_refuses_a_senseless_flag_of_its_own(perftest):
     assert "iteration count" in perftest("-p 0 -n abc", status=2).stderr
 
 
+def test_a_client_refuses_port_0(perftest):
+    assert "a client needs its server's port (-p), and 0 is none" in perftest(f"localhost -p 0 {QUICK}", status=2).stderr
+
+
 @pytest.fixture
 def closed_port():
     """A port that refuses connections, and that only a server with SO_REUSEADDR can take."""

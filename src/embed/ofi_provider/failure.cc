@@ -34,8 +34,6 @@ int code_of(weft_status_t status) {
       return FI_ECANCELED;
     case WEFT_ERR_TIMED_OUT:
       return FI_ETIMEDOUT;
-    case WEFT_ERR_NOT_FOUND:
-      return FI_ENOMSG;
     case WEFT_ERR_EXISTS:
       return FI_ENOKEY;
     case WEFT_ERR_TRUNCATED:
