@@ -23,8 +23,7 @@ Status find(void* library, const char* name, Function& function) {
 #define WEFT_FIND(function) WEFT_TRY(find(library, WEFT_QUOTE(function), calls.function));
 
 Result<Calls> Calls::load() {
-  void* library = dlopen(kDriverLibrary, RTLD_NOW | RTLD_NOLOAD);
-  if (library == nullptr) return fail(Status::kNoDevice, "the CUDA driver is not loaded");
+  void* library = dlopen(kDriverLibrary, RTLD_NOW | RTLD_NOLOAD);  // open_copy has loaded it for good
   Calls calls;
   WEFT_FIND(cuGetErrorName)
   WEFT_FIND(cuDriverGetVersion)
