@@ -26,7 +26,7 @@ constexpr bool kIsBare = std::string_view(PROVIDER_NAME) == "bare";
 constexpr int kMemoryModes = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 constexpr int kAddressBits = 47;  // a key is a serial number, and the address of its first byte
 
-bool has_fault(std::string_view name) { return name == state().fault.load(); }
+bool has_fault(std::string_view name) { return std::string_view(state().fault.load()).find(name) != std::string::npos; }
 
 bool poses_as_efa() { return !kIsBare && std::getenv("POSE_AS_EFA") != nullptr; }
 
@@ -94,6 +94,7 @@ ssize_t access(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
   demand(kKind == FI_READ || (flags & FI_DELIVERY_COMPLETE) != 0, "a write could complete before it has arrived");
   fi_msg_rma plain = checked(endpoint, *message, kKind);
   if (kKind == FI_READ && has_fault("lost reads")) return 0;
+  if (has_fault("denied access")) return state().denied = plain.context, 0;
   const fi_rma_iov remote = {offset_of(plain.rma_iov->addr, plain.rma_iov->key), plain.rma_iov->len,
                              plain.rma_iov->key};
   plain.rma_iov = &remote;
@@ -135,6 +136,8 @@ void end(void* context) {
 
 // The latest come first, and one that has just come may have to wait for the next call.
 ssize_t read_queue(fid_cq* queue, void* buffer, size_t count) {
+  if (has_fault("late completions")) return -FI_EAGAIN;
+  if (state().denied != nullptr) return -FI_EAVAIL;
   auto* entries = static_cast<fi_cq_msg_entry*>(buffer);
   const ssize_t found = real(queue->ops).read(queue, buffer, count);
   const std::lock_guard lock(state().mutex);
@@ -146,7 +149,8 @@ ssize_t read_queue(fid_cq* queue, void* buffer, size_t count) {
 }
 
 ssize_t read_error(fid_cq* queue, fi_cq_err_entry* entry, uint64_t flags) {
-  const ssize_t found = real(queue->ops).readerr(queue, entry, flags);
+  *entry = {.op_context = state().denied.exchange(nullptr), .err = FI_EACCES};
+  const ssize_t found = entry->op_context != nullptr ? 1 : real(queue->ops).readerr(queue, entry, flags);
   const std::lock_guard lock(state().mutex);
   if (found == 1) end(entry->op_context);
   return found;
@@ -328,7 +332,7 @@ int get_info(uint32_t version, const char* /*node*/, const char* /*service*/, ui
 
 }  // namespace
 
-// From now on that call fails, or it has that defect: see each has_fault.
+// From now on the calls that it names fail, or it has those defects: see each has_fault.
 extern "C" [[gnu::visibility("default")]] void set_fault(const char* name) { state().fault = name; }
 
 extern "C" FI_EXT_INI {

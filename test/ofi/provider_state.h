@@ -37,7 +37,8 @@ struct State {
   std::atomic<uint64_t> requests = 0;
   std::atomic<long> sends = 0;
   std::atomic<uint64_t> keys = 0;
-  std::atomic<int> event_queues = 0;  // that have been bound
+  std::atomic<int> event_queues = 0;    // that have been bound
+  std::atomic<void*> denied = nullptr;  // the context of a request that is to end with FI_EACCES
   std::atomic<const char*> fault = "";
 };
 

@@ -131,6 +131,15 @@ def test_a_missing_libfabric_is_named(manners, prefix, tmp_path):
 
 
 @pytest.mark.once
+def test_a_libfabric_that_has_no_memory_for_a_question_or_an_answer_gives_an_error(manners, source, make_variable, tmp_path):
+    shim = tmp_path / "no_info.so"
+    run(*make_variable("CC").split(), "-shared", "-fPIC", "-o", shim, source / "test/ofi/no_info.c", "-ldl")
+    for refusal in ({}, {"REFUSE_COPY": "y"}):
+        settings = {"WEFT_TLS": "ofi", "LD_PRELOAD": str(shim)} | refusal
+        assert "the heap is exhausted" in run(manners, env=settings, status=1).stderr
+
+
+@pytest.mark.once
 def test_a_module_is_found_though_the_program_has_left_the_directory_that_led_to_the_library(prefix):
     program = '''import ctypes, os
 weft = ctypes.CDLL("lib/libweft.so.1")

@@ -132,6 +132,22 @@ TEST_P(EveryPathBetweenGpus, OnTheStandInAnErrorFailsOneTaggedReceiveAndTheNextS
       });
 }
 
+TEST_P(CudaIpc, OnTheStandInATaggedSendThatGetsNoStreamEndsItsEndpointAndTheReceiverIsToldWhy) {
+  set("WEFT_EMULATE=y");
+  run(
+      [](Side& sender) {
+        const Send send(sender, sender.connect(), 1, kDirectLength);
+        const Broken broken("cuStreamCreate");
+        sender.barrier();
+        send.await(WEFT_ERR_SYSTEM);
+        expect_words(sender.next_failure().message, {"could not move GPU memory", "cuStreamCreate", kError});
+      },
+      [](Side& receiver) {
+        receiver.barrier();
+        Receive(receiver, exactly(1), kDirectLength).expect_failure(WEFT_ERR_SYSTEM, {"cuStreamCreate", kError});
+      });
+}
+
 TEST_P(EveryPathBetweenGpus, OnTheStandInNoCopyOutlivesAForcedCloseOrAWorker) {
   for (const bool destroys : {false, true}) {
     run(

@@ -1,4 +1,5 @@
 // The caches of peers' allocations and of registrations: row 30.
+#include <algorithm>
 #include <deque>
 
 #include "gpu/driver.h"
@@ -97,6 +98,50 @@ TEST_P(CudaIpc, OnTheStandInMemoryThatWillNotBeMappedIsStagedWithOneWarning) {
       });
 }
 
+TEST_P(CudaIpc, OnTheStandInMemoryThatTheDriverWillNotShareIsStagedAndItsOwnerLogsWhy) {
+  set_for(1, "WEFT_LOG_LEVEL=info");
+  run(
+      [](Side& side) {
+        expect_bytes(side.attach().get(kZcopy, kLength), pattern(kLength, 1));
+        EXPECT_EQ(gpu_counters(side).staged_bytes, kLength);
+      },
+      [](Side& target) {
+        DRIVER(stand_in_fail)("cuIpcGetMemHandle", CUDA_ERROR_NOT_SUPPORTED, 0);
+        target.expose(pattern(kLength, 1));
+        expect_words(logged_text(), {"peers cannot map", "cuIpcGetMemHandle", "CUDA_ERROR_NOT_SUPPORTED"});
+      });
+}
+
+// As a packed key ends with.
+std::uint32_t checksum_of(View bytes) {
+  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  std::uint64_t state = bytes.size() * kGoldenRatio;
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof state) {
+    state = (state ^ value_in<std::uint64_t>(bytes.subspan(at))) * kGoldenRatio;
+    state ^= state >> 32;
+  }
+  return (state * kGoldenRatio) >> 32;
+}
+
+TEST_P(CudaIpc, OnTheStandInAKeyWhoseRangePassesTheEndOfItsAllocationIsNotMapped) {
+  run(
+      [](Side& side) {
+        Bytes key = side.hear_bytes();
+        const Buffer body = Buffer(key).first(key.size() - sizeof(std::uint32_t));
+        std::uint64_t allocation[] = {side.connect().unpack(key).base, kLength};
+        const View sound = bytes_of(allocation);
+        const auto place = std::find_end(body.begin(), body.end(), sound.begin(), sound.end());
+        ASSERT_NE(place, body.end());
+        --allocation[1];
+        overwrite({place, sizeof allocation}, bytes_of(allocation));
+        overwrite(Buffer(key).subspan(body.size()), bytes_of(checksum_of(body)));
+        expect_bytes(side.connect().unpack(key).get(kZcopy, kLength), pattern(kLength, 1));
+        EXPECT_EQ(mapped_now(), 0);
+        expect_words(logged_text(), {"lies outside its allocation", "staged"});
+      },
+      [](Side& target) { target.expose(pattern(kLength, 1)); });
+}
+
 TEST_P(CudaIpc, EitherSideCanLeaveItOut) {
   for (const int denier : {0, 1}) {
     set_for(denier, "WEFT_TLS=^cuda_ipc");
@@ -164,6 +209,18 @@ TEST_P(DmaBuf, OnTheStandInALocalBufferIsRegisteredOnce) {
         EXPECT_EQ(DRIVER(stand_in_calls)("cuMemGetHandleForAddressRange"), 1);
       },
       [](Side& target) { target.expose(kLength); });
+}
+
+TEST_P(DmaBuf, ALocalBufferOfManagedMemoryIsStaged) {
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        const Storage buffer(kManaged, 64 * kKiB);
+        side.complete([&](auto* done) { return remote.try_get(kZcopy, buffer.bytes(), 0, done); });
+        expect_bytes(buffer.bytes(), pattern(64 * kKiB, 1));
+        EXPECT_EQ(gpu_counters(side).staged_bytes, 64 * kKiB);
+      },
+      [](Side& target) { target.expose(pattern(64 * kKiB, 1)); });
 }
 
 }  // namespace

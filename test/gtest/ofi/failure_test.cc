@@ -2,11 +2,14 @@
 #include <poll.h>
 
 #include <dlfcn.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 
+#include "support/confinement.h"
+#include "support/full_heap.h"
 #include "ucp/tagged.h"
 #include "verbs/couple.h"
 
@@ -68,6 +71,36 @@ TEST_P(StrictOfi, APeerOnAProviderThatWeftDoesNotKnowIsUnreachable) {
     expect_error(weft_connect(side.worker(), side.address().data(), side.address().size(), nullptr, &endpoint),
                  WEFT_ERR_UNREACHABLE, {"the peer's provider is another"});
   });
+}
+
+// Gives the process a network of its own, which leads nowhere.
+void live_apart(const std::string& address) {
+  enter_namespaces(CLONE_NEWNET);
+  const std::string script =
+      "PATH=$PATH:/usr/sbin:/sbin; ip link add eth0 type veth peer name eth1 && ip address add " + address +
+      " dev eth0 && ip link set eth1 up && ip link set eth0 up && " +
+      "until ip link show eth0 | grep -q 'state UP'; do sleep 0.01; done";
+  expect_system(std::system(script.c_str()) == 0);  // NOLINT(cert-env33-c,bugprone-command-processor)
+}
+
+TEST_P(StrictOfi, APeerOfASoftwareProviderThatNoPacketWouldReachIsUnreachableWithTheReason) {
+  struct Case {
+    std::string device;
+    const char* second_address;
+    const char* reason;
+  };
+  set("WEFT_OFI_PROVIDER=tcp");
+  for (const Case& each : {Case{"lo", "192.0.2.2/24", "only this network namespace"},
+                           Case{"eth0", "2001:db8::1/64 nodad", "another IP version"},
+                           Case{"eth0", "192.0.2.1/24", "has the peer's address too"}}) {
+    set("WEFT_NET_DEVICES=" + each.device + ":tcp");
+    prepare([&](int rank) { live_apart(rank == 0 ? "192.0.2.1/24" : each.second_address); });
+    run_each(2, [&](Side& side) {
+      weft_endpoint_t* endpoint = nullptr;
+      expect_error(weft_connect(side.worker(), side.address().data(), side.address().size(), nullptr, &endpoint),
+                   WEFT_ERR_UNREACHABLE, {each.reason});
+    });
+  }
 }
 
 // Once the other side is in stop_here.
@@ -164,6 +197,11 @@ TEST_P(StrictOfi, AProviderThatKeepsABufferIsClosedWithItsOtherEndpoints) {
         const Failure failure = side.next_failure();
         EXPECT_EQ(failure.endpoint, other);
         expect_words(failure.message, {"was closed, as its provider would not give back"});
+        weft_endpoint_t* endpoint = nullptr;
+        expect_error(weft_connect(side.worker(), side.address().data(), side.address().size(), nullptr, &endpoint),
+                     WEFT_ERR_UNREACHABLE, {"out of order", "was closed"});
+        side.make_region(8);
+        expect_words(logged_text(), {"go as messages", "lo:strict is out of order"});
         side.until([&] {
           pollfd sleep{query(weft_worker_query, side.worker()).fd, POLLIN, 0};
           return weft_worker_arm(side.worker()) == WEFT_OK && poll(&sleep, 1, 0) == 0;
@@ -174,6 +212,63 @@ TEST_P(StrictOfi, AProviderThatKeepsABufferIsClosedWithItsOtherEndpoints) {
         target.expose(kMiB);
         stop_here(target);
       });
+}
+
+TEST_P(StrictOfi, AnAccessThatTheProviderDeniesIsBlamedOnTheKey) {
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        expect_zeroes(remote.get(kShort, 8));
+        set_fault("denied access");
+        Bytes word(8);
+        expect_status(side.outcome([&](auto* done) { return remote.try_get(kShort, word, 0, done); }), WEFT_ERR_ACCESS);
+        expect_words(side.next_failure().message, {"an RMA read", "Permission denied", "does not allow the access"});
+      },
+      [](Side& target) { target.expose(8); });
+}
+
+TEST_P(StrictOfi, AHelloThatFindsNoBufferOrNoRequestIsSentLater) {
+  constexpr std::size_t kLinks = 24;
+  for (const bool lacks_buffers : {true, false}) {
+    run(
+        [&](Side& side) {
+          const Link first = side.connect();
+          first.send_number(0);
+          first.flush();
+          std::vector<Link> links;
+          while (links.size() < kLinks) links.push_back(side.connect());
+          set_fault(lacks_buffers ? "late completions, fi_mr_reg" : "late completions");
+          {
+            std::optional<FullHeap> heap;
+            if (!lacks_buffers) heap.emplace(FullHeap::kPoolChunks);
+            for (const Link& link : links) static_cast<void>(link.try_send(kShort, pattern(8, 1)));
+            EXPECT_TRUE(heap ? heap->has_refused() : occurrences(logged_text(), "ofi signals") == 1);
+          }
+          set_fault("");
+          for (const Link& link : links) link.send_number(0);
+          for (const Link& link : links) link.flush();
+        },
+        [](Side& receiver) { receiver.listen(); });
+  }
+}
+
+TEST_P(StrictOfi, APutThatFindsNoMemoryForItsRequestEndsItsEndpoint) {
+  set("WEFT_OFI_SEND_QUEUE=128");
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        expect_zeroes(remote.get(kShort, 8));
+        set_fault("late completions");
+        {
+          const FullHeap heap(FullHeap::kPoolChunks);
+          side.until([&] { return remote.try_put(kShort, pattern(8, 1), 0) == WEFT_ERR_NO_MEMORY; });
+        }
+        set_fault("");
+        const Failure failure = side.next_failure();
+        expect_status(failure.status, WEFT_ERR_NO_MEMORY);
+        expect_words(failure.message, {"cannot grow pool", "ofi requests"});
+      },
+      [](Side& target) { target.expose(8); });
 }
 
 // The provider's keys have 64 bits.

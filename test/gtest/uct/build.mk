@@ -13,6 +13,8 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/channel.h \
   test/gtest/support/confinement.cc \
   test/gtest/support/confinement.h \
+  test/gtest/support/full_heap.cc \
+  test/gtest/support/full_heap.h \
   test/gtest/support/harness.cc \
   test/gtest/support/harness.h \
   test/gtest/support/node.cc \

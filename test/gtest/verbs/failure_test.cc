@@ -60,6 +60,8 @@ TEST_P(Rc, InTheGuestAMachineWhoseVerbsAreUnfitIsToldTheMend) {
     expect_words(Couple(side).exchange(), {"finds no device", "ibverbs-providers"});
     expect_words(logged_text(), {"a fork may corrupt", "RDMAV_FORK_SAFE"});
     faults().no_device = false;
+    faults().refused_call = "ibv_query_gid_ex";
+    expect_words(Couple(side).exchange(), {"has no GID", "give its network device an address"});
     faults().partitions = {0xffff};
     faults().refused_call = "ibv_query_gid";
     expect_words(Couple(side).exchange(), {"cannot read the GID"});
@@ -160,6 +162,31 @@ TEST_P(Ud, NewsOfAPortIsLoggedOnceAndNoEndpointIsMadeOnItWhileItIsDown) {
       [](Side& receiver) {
         receiver.listen();
         receiver.receive_numbers(2);
+      });
+}
+
+TEST_P(Ud, AReceiveThatFailsStopsTheDatagramQueueAndWhileItWillNotRestartEndpointsSaySo) {
+  set("WEFT_LOG_LEVEL=info");
+  set("WEFT_CONNECT_TIMEOUT=100ms");
+  const auto call_in_vain = [](Side& side) {
+    static_cast<void>(side.connect().try_send(kShort, pattern(8, 1)));
+    const Failure failure = side.next_failure();
+    expect_status(failure.status, WEFT_ERR_UNREACHABLE);
+    return failure.message;
+  };
+  run(
+      [&](Side& side) {
+        faults().refused_call = "ibv_modify_qp";
+        faults().next_receive_status = IBV_WC_LOC_LEN_ERR;
+        side.barrier();
+        await_log(side, "restarting the datagram queue");
+        expect_words(logged_text(), {"a receive ended with", ibv_wc_status_str(IBV_WC_LOC_LEN_ERR)});
+        side.until([] { return faults().good_calls < 0; });
+        expect_words(call_in_vain(side), {"On this side", "bind a queue pair", std::strerror(EIO)});
+      },
+      [&](Side& caller) {
+        caller.barrier();
+        call_in_vain(caller);
       });
 }
 

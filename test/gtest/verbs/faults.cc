@@ -88,6 +88,8 @@ int poll_cq(ibv_cq* queue, int most, ibv_wc* completions) {
   for (ibv_wc* each = completions; each < completions + count; ++each) {
     if (each->status == IBV_WC_SUCCESS && each->opcode >= IBV_WC_RDMA_READ && each->opcode <= IBV_WC_FETCH_ADD) {
       each->status = faults().next_status.exchange(IBV_WC_SUCCESS);
+    } else if (each->status == IBV_WC_SUCCESS && each->opcode == IBV_WC_RECV) {
+      each->status = faults().next_receive_status.exchange(IBV_WC_SUCCESS);
     }
   }
   return count;
@@ -224,6 +226,7 @@ int ibv_query_gid(ibv_context* context, std::uint8_t port, int index, ibv_gid* g
 // NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*,readability-identifier-naming): ibv_query_gid_ex calls it
 int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port, std::uint32_t index, ibv_gid_entry* entry,
                       std::uint32_t flags, std::size_t size) {
+  if (is_refused("ibv_query_gid_ex")) return EIO;
   if (faults().gids.empty()) {
     return real<decltype(_ibv_query_gid_ex)>(__func__, "IBVERBS_1.11")(context, port, index, entry, flags, size);
   }

@@ -48,6 +48,7 @@ struct DeviceFaults {
 
   std::atomic<bool> holds_completions = false;
   std::atomic<ibv_wc_status> next_status = IBV_WC_SUCCESS;  // of a read or an atomic
+  std::atomic<ibv_wc_status> next_receive_status = IBV_WC_SUCCESS;
 
   // Sees each request just before the device does. Set it while the worker is idle.
   std::function<void(ibv_qp*, const ibv_send_wr&)> on_request;

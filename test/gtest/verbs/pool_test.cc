@@ -163,5 +163,54 @@ TEST_P(Rc, AShortageWhileTransfersHoldRegistrationsIsBackPressureAndAProtectedBu
       [&](Side& target) { target.expose(2 * kLength); });
 }
 
+TEST_P(Rc, AGetThatFindsNoBufferWhileThePoolCannotGrowMeetsBackPressure) {
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        expect_bytes(remote.get(kShort, 8), pattern(8, 1));
+        faults().holds_completions = true;
+        refuse(1, INT_MAX, ENOMEM);
+        Bytes word(8);
+        Tracker gets;
+        weft_status_t status = WEFT_IN_PROGRESS;
+        while (status == WEFT_IN_PROGRESS) status = gets.track(remote.try_get(kShort, word, 0, &gets));
+        expect_status(status, WEFT_NO_RESOURCE);
+        expect_words(logged_text(), {"going on with", "rc signals"});
+        faults().holds_completions = false;
+        initiator.start(gets, [&](auto* done) { return remote.try_get(kShort, word, 0, done); });
+        initiator.await(gets);
+        expect_bytes(word, pattern(8, 1));
+      },
+      [](Side& target) { target.expose(pattern(8, 1)); });
+}
+
+TEST_P(Rc, AGoodbyeWaitsForRoomInASendQueueThatIsFullOfPuts) {
+  set("WEFT_IB_SEND_QUEUE=8");
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.attach();
+        expect_zeroes(remote.get(kShort, 8));
+        const int queue_pairs = faults().queue_pairs;
+        faults().holds_completions = true;
+        remote.put(kBcopy, Bytes(kKiB));  // signalled out of step, so that the last to fit is not
+        std::uint64_t puts = 0;
+        while (remote.try_put(kShort, bytes_of(puts + 1), 0) == WEFT_OK) ++puts;
+        initiator.settle();
+        const int requests = faults().requests;
+        expect_accepted(weft_endpoint_close(remote, WEFT_CLOSE_FORCE, nullptr));
+        initiator.settle();
+        EXPECT_EQ(faults().requests, requests);
+        faults().holds_completions = false;
+        initiator.until([&] { return faults().queue_pairs < queue_pairs; });
+        EXPECT_GT(faults().requests, requests);
+        initiator.tell(puts);
+      },
+      [](Side& target) {
+        const Region& region = target.expose(kKiB);
+        const auto puts = target.hear<std::uint64_t>();
+        EXPECT_EQ(region.first_word(), puts);
+      });
+}
+
 }  // namespace
 }  // namespace weft::test
