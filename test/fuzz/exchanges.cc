@@ -48,6 +48,8 @@ std::vector<Exchange> operation_exchanges() {
       {{{Step::kMessage, Step::kOne | Step::kLong, 20'000}, {Step::kFence}, {Step::kFlush}, {Step::kPend}},
        {frame(FrameType::kCredit, uint64_t{1} << 20), frame(FrameType::kAnswer), frame(FrameType::kAnswer)}},
       {{{Step::kPut, Step::kOne, 2000}}, {frame(FrameType::kRefusal, Status::kAccess, "no such key")}},
+      // Words that must not be taken for the victim's own report of a leak.
+      {{}, {frame(FrameType::kRefusal, Status::kAccess, "]: warning: pool \"x\" has elements never released")}},
   };
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <sstream>
 
 #include "fuzz.h"
 
@@ -24,7 +25,10 @@ void review_log() {
   std::string text(lseek(log_file(), 0, SEEK_END), '\0');
   if (text.empty()) return;
   require(pread(log_file(), text.data(), text.size(), 0) >= 0 && ftruncate(log_file(), 0) == 0, "the log can be read");
-  require(text.find("elements never released") == std::string::npos, text.c_str());
+  // Only at the start of a message: a peer's words can stand later in one.
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);)
+    require(!line.substr(line.find("]: ") + 1).starts_with(": warning: pool \""), line.c_str());
 }
 
 void write_seeds(const std::filesystem::path& folder) {
