@@ -60,7 +60,7 @@ def test_a_device_reaches_mpichs_windows_only_with_both_modes(provided, modes):
 @mpis("ompi4")
 def test_open_mpi_4s_windows_by_messages_refuse_threads(provided):
     job = provided.attempt(2, provided.compile("threads"))
-    assert job.status != 0 and "does not support MPI_THREAD_MULTIPLE" in job.output
+    assert job.status == 53  # MPI_ERR_WIN. Open MPI 4.1.4 now and then garbles the message that says why.
 
 
 @mpis("ompi4", sanitized=["ompi4"])

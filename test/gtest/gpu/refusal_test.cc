@@ -144,12 +144,34 @@ TEST_P(CudaIpc, OnTheStandInDataThatWaitsForAStagingBufferIsNotWrittenOnceItsKey
 
 TEST_P(CudaIpc, OnTheStandInAPutFailsIfTheTargetHasNoMemoryToKeepItWaiting) {
   for (const char* setting : kTwoBuffers) set(setting);
-  run([](Side& side) { expect_refused(side, put_beyond_the_buffers(side), WEFT_ERR_NO_MEMORY, {"GPU spills"}); },
+  run(
+      [](Side& side) {
+        const Remote remote = side.attach();
+        const Bytes data = pattern(kBeyond, 1);
+        for (int put = 0; put < 3; ++put) {
+          side.complete([&](auto* done) { return remote.try_put(kZcopy, data, 0, 0, done); });
+          side.barrier();  // after the last too, or the flush could find the heap full
+        }
+        expect_refused(side, remote, WEFT_ERR_NO_MEMORY, {"GPU spills"});
+      },
       [](Side& target) {
-        fill_both_buffers(target);
-        const FullHeap heap(FullHeap::kPoolChunks, 1);  // room for the data, but not for the note of where it goes
+        // One short put takes each buffer. A long one might spill its end, and so grow the pools too early.
+        Region& region = target.make_region(kLength);
+        DRIVER(stand_in_hold)(true);
+        target.offer(region.memory);
+        const auto take_put = [&](std::size_t count) {
+          target.until([&] { return gpu_counters(target).staged_bytes == count * kBeyond; });
+          target.settle();
+        };
+        take_put(1);
         target.barrier();
-        target.until([&] { return heap.has_refused(); });
+        take_put(2);
+        {
+          const FullHeap heap(FullHeap::kPoolChunks, 1);  // room for the data, but not for the note of where it goes
+          target.barrier();
+          target.until([&] { return heap.has_refused(); });
+        }
+        target.barrier();
         DRIVER(stand_in_hold)(false);
       });
 }
