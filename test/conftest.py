@@ -1,6 +1,7 @@
 """What every Python test shares: the build under test, and the tree that it installed."""
 
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -123,3 +124,12 @@ def tarball(build, make_variable, tmp_path_factory):
     subprocess.run(["make", "--silent", "-C", build, "dist"], check=True)
     subprocess.run(["tar", "-C", folder, "-xf", build / f"{name}.tar.gz"], check=True)
     return folder / name
+
+
+@pytest.fixture
+def closed_port():
+    """A port that refuses connections, and that only a server with SO_REUSEADDR can take."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]

@@ -70,15 +70,6 @@ def test_a_client_refuses_port_0(perftest):
     assert "a client needs its server's port (-p), and 0 is none" in perftest(f"localhost -p 0 {QUICK}", status=2).stderr
 
 
-@pytest.fixture
-def closed_port():
-    """A port that refuses connections, and that only a server with SO_REUSEADDR can take."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
 def test_a_client_waits_for_a_server_that_is_starting(perftest, closed_port):
     client = perftest.start(f"127.0.0.1 -p {closed_port} --wait 60 {QUICK}")
     time.sleep(0.3)

@@ -62,18 +62,9 @@ def process(prefix):
 
 
 @pytest.fixture
-def port():
-    """One that is kept from others, but that a worker can take."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
-@pytest.fixture
-def late_address(side, port):
+def late_address(side, closed_port):
     """That of a worker that listened on the port, and has ended."""
-    peer = side("tcp", TCP_PORT_RANGE=port)
+    peer = side("tcp", TCP_PORT_RANGE=closed_port)
     peer.close()
     return peer.address
 
@@ -100,9 +91,9 @@ def test_a_transport_or_device_that_is_misspelt_or_missing(side, capfd):
     assert_quoted(capfd.readouterr().err, "going on without")
 
 
-def test_a_port_range_that_is_used_up(side, port):
-    side("tcp", TCP_PORT_RANGE=port)
-    assert_quoted(refusal(side, "tcp", TCP_PORT_RANGE=port), "cannot listen")
+def test_a_port_range_that_is_used_up(side, closed_port):
+    side("tcp", TCP_PORT_RANGE=closed_port)
+    assert_quoted(refusal(side, "tcp", TCP_PORT_RANGE=closed_port), "cannot listen")
 
 
 def test_sides_with_no_transport_in_common(side):
@@ -123,28 +114,28 @@ def test_a_peer_that_has_ended(side, late_address):
     assert_quoted(failure_of(near), "the endpoint to worker", "cannot connect to the peer", "nothing listens there")
 
 
-def test_a_port_that_has_gone_to_another_worker(side, port, late_address, tmp_path):
+def test_a_port_that_has_gone_to_another_worker(side, closed_port, late_address, tmp_path):
     near = side("tcp")
-    side("tcp", TCP_PORT_RANGE=port, LOG_LEVEL="info", LOG_FILE=tmp_path / "log")
+    side("tcp", TCP_PORT_RANGE=closed_port, LOG_LEVEL="info", LOG_FILE=tmp_path / "log")
     near.send(near.connect(late_address))
     assert_quoted(failure_of(near), "the peer refused", "another worker listens here")
-    until(lambda: f"info: dropped a connection to port {port}: another worker" in (tmp_path / "log").read_text())
+    until(lambda: f"info: dropped a connection to port {closed_port}: another worker" in (tmp_path / "log").read_text())
 
 
 @pytest.mark.parametrize("answer, quote", [(b"220 a mail server is ready\r\n", "what answers there"),
                                            (b"WEFT\xff\x00\x01\x00" + bytes(8), "both need the same release")], ids=["stranger", "release"])
-def test_a_port_that_has_gone_to_another_program(side, port, late_address, answer, quote):
+def test_a_port_that_has_gone_to_another_program(side, closed_port, late_address, answer, quote):
     near = side("tcp")
-    with socket.create_server(("127.0.0.1", port)) as listener:
+    with socket.create_server(("127.0.0.1", closed_port)) as listener:
         near.send(near.connect(late_address))
         with listener.accept()[0] as connection:
             connection.sendall(answer)
             assert_quoted(failure_of(near), quote)
 
 
-def test_a_port_that_drops_packets(side, port, late_address):
+def test_a_port_that_drops_packets(side, closed_port, late_address):
     near = side("tcp")
-    with socket.create_server(("127.0.0.1", port), backlog=0), socket.create_connection(("127.0.0.1", port)):  # now it is full
+    with socket.create_server(("127.0.0.1", closed_port), backlog=0), socket.create_connection(("127.0.0.1", closed_port)):  # now it is full
         near.send(near.connect(late_address))
         assert_quoted(until(lambda: "connecting" in (text := near.describe()) and text, near), "it is connecting to")
 
