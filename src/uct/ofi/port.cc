@@ -208,31 +208,35 @@ std::optional<ucs::IpAddress> Port::ip_in(Bytes name) const {
 
 // ---- Requests
 
-Status Port::inject(Bytes packet, fi_addr_t peer) {
+template <class Call>
+Status Port::submit(const char* attempt, Call call) {
   if (is_shut()) [[unlikely]]
     return Status::kNoResource;
-  return check(fi_inject(endpoint_.get(), packet.data(), packet.size(), peer), "send");
+  return check(call(), attempt);
+}
+
+Status Port::inject(Bytes packet, fi_addr_t peer) {
+  return submit("send", [&] { return fi_inject(endpoint_.get(), packet.data(), packet.size(), peer); });
 }
 
 // A write completes at its target, as nothing else would tell a flush, and no order is assumed.
 Status Port::post(Request& request) {
-  if (is_shut()) [[unlikely]]
-    return Status::kNoResource;
+  if (request.kind == Kind::kAtomic) return submit("post an atomic", [&] { return post_atomic(request); });
+  fid_ep* endpoint = endpoint_.get();
   const iovec local{request.local.data(), request.local.size()};
   void* descriptor = reinterpret_cast<void*>(request.local_key);  // NOLINT(performance-no-int-to-ptr)
   fi_context2* context = &request;
   if (request.kind == Kind::kReceive || request.kind == Kind::kSend) {
     const fi_msg message{&local, &descriptor, 1, request.peer, context, 0};
     return request.kind == Kind::kSend
-               ? check(fi_sendmsg(endpoint_.get(), &message, FI_COMPLETION | FI_INJECT_COMPLETE), "send")
-               : check(fi_recvmsg(endpoint_.get(), &message, FI_COMPLETION), "post a receive");
+               ? submit("send", [&] { return fi_sendmsg(endpoint, &message, FI_COMPLETION | FI_INJECT_COMPLETE); })
+               : submit("post a receive", [&] { return fi_recvmsg(endpoint, &message, FI_COMPLETION); });
   }
-  if (request.kind == Kind::kAtomic) return check(post_atomic(request), "post an atomic");
   const fi_rma_iov remote{request.remote.address, local.iov_len, request.remote.key};
   const fi_msg_rma message{&local, &descriptor, 1, request.peer, &remote, 1, context, 0};
   return request.kind == Kind::kWrite
-             ? check(fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE), "write")
-             : check(fi_readmsg(endpoint_.get(), &message, FI_COMPLETION), "read");
+             ? submit("write", [&] { return fi_writemsg(endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE); })
+             : submit("read", [&] { return fi_readmsg(endpoint, &message, FI_COMPLETION); });
 }
 
 // It always fetches, so that its completion proves it done. On cxi, only delivery-complete shows it to the target's

@@ -65,7 +65,7 @@ class Port final : public RdmaDevice {
   [[nodiscard]] std::string describe(Bytes name) const;
   [[nodiscard]] std::optional<ucs::IpAddress> ip_in(Bytes name) const;
 
-  // kNoResource is the provider's "try again".
+  // kNoResource is the provider's "try again", and all that a shut port answers.
   Status post(Request& request);
   Status inject(Bytes packet, fi_addr_t peer);
   void cancel(Request& request) { fi_cancel(&endpoint_->fid, static_cast<fi_context2*>(&request)); }
@@ -96,6 +96,8 @@ class Port final : public RdmaDevice {
   template <class Object, class Open>
   Status make(Owned<Object>& owner, const char* attempt, Open open);
   Status check(ssize_t result, const char* attempt) const;
+  template <class Call>
+  Status submit(const char* attempt, Call call);
   Status open_domain();
   Status open_queue();
   ssize_t post_atomic(Request& request);

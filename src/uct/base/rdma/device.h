@@ -21,6 +21,16 @@ struct DeviceMemory : ucs::Pinned {
   uintptr_t origin = 0;  // the first byte, if the device counts from there
 };
 
+class GpuPinner {
+ public:
+  // Pins some of a fixed allocation of GPU memory, or with `is_cached` all of it.
+  virtual Result<std::shared_ptr<const ucs::Pinned>> pin_gpu(const MemoryInfo& memory, MutableBytes bytes,
+                                                             uint32_t rights, bool is_cached) = 0;
+
+ protected:
+  ~GpuPinner() = default;
+};
+
 // It pins with WEFT_ACCESS_ bits for rights, and gives DeviceMemory.
 class RdmaDevice : public ucs::PinningDevice {
  public:
@@ -30,12 +40,8 @@ class RdmaDevice : public ucs::PinningDevice {
   // Tells a peer which entry of a packed key is for the device that it has reached. Zero if keys have none for it.
   [[nodiscard]] uint32_t tag() const { return tag_; }
 
-  // Pins some of a fixed allocation of GPU memory, or with `is_cached` all of it. Only if may_reach_gpus holds.
-  [[nodiscard]] virtual bool may_reach_gpus() const { return false; }
-  virtual Result<std::shared_ptr<const ucs::Pinned>> pin_gpu(const MemoryInfo& /*memory*/, MutableBytes /*bytes*/,
-                                                             uint32_t /*rights*/, bool /*is_cached*/) {
-    return Status::kUnsupported;
-  }
+  // Null if the device cannot reach GPU memory.
+  [[nodiscard]] virtual GpuPinner* gpu_pinner() { return nullptr; }
 
  protected:
   explicit RdmaDevice(std::string name) : name_(std::move(name)) {}

@@ -65,8 +65,8 @@ class RdmaDomain::Pins final : public Registration, public ListNode<> {
     if (!sole_device_.empty() && !is_device(ucs::to_lower(device.name()), sole_device_)) return Status::kOk;
     if (memory_.gpu == nullptr) {
       pins_[device.place_] = WEFT_TRY(pin(device));
-    } else if (memory_.is_fixed && device.may_reach_gpus()) {
-      auto pinned = device.pin_gpu(memory_, bytes_, rights_, is_cached_);
+    } else if (GpuPinner* pinner = device.gpu_pinner(); pinner != nullptr && memory_.is_fixed) {
+      auto pinned = pinner->pin_gpu(memory_, bytes_, rights_, is_cached_);
       if (!pinned.ok()) return domain_.note_refusal(pinned.status());
       pins_[device.place_].own = std::move(*pinned);
     }
@@ -242,7 +242,7 @@ Result<uintptr_t> RdmaDomain::local_gpu_key(RdmaDevice& device, const weft_iov_t
     return *key;
   Result<MemoryInfo> memory = context_.gpus().locate(piece.buffer, piece.length);
   if (!memory.ok() || !memory->is_fixed) return Status::kUnsupported;
-  auto pinned = device.pin_gpu(*memory, {}, WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_LOCAL_WRITE, true);
+  auto pinned = device.gpu_pinner()->pin_gpu(*memory, {}, WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_LOCAL_WRITE, true);
   if (!pinned.ok()) return note_refusal(pinned.status());
   keep = std::move(*pinned);
   return DeviceMemory::of(*keep).local_key;

@@ -40,7 +40,7 @@ class RdmaDomain final : public MemoryDomain {
   Result<uintptr_t> local_key(RdmaDevice& device, const weft_iov_t& piece, bool for_writing,
                               ucs::RegistrationCache::Handle& handle);
 
-  // The same for GPU memory. The only error is kUnsupported, which has it staged.
+  // The same for GPU memory, on a device that has a GpuPinner. The only error is kUnsupported, which has it staged.
   Result<uintptr_t> local_gpu_key(RdmaDevice& device, const weft_iov_t& piece, bool for_writing,
                                   std::shared_ptr<const ucs::Pinned>& keep);
 

@@ -38,7 +38,7 @@ Status RdmaLink::attach(RemoteKey& key) {
   if (const std::optional<DeviceKey> found = DeviceKey::find(key.parts, code, peer_device_)) {
     key.native.words = {found->address, found->key};
     key.native.operations = operations_ & (found->does_atomics ? kAllOperations : ~uint32_t{WEFT_OP_ATOMIC});
-    if (commons_.device.may_reach_gpus()) key.native.gpu_operations = operations_ & kZcopyOperations;
+    if (commons_.device.gpu_pinner() != nullptr) key.native.gpu_operations = operations_ & kZcopyOperations;
   }
   return Status::kOk;
 }

@@ -19,11 +19,7 @@ class Device final : public RdmaDevice {
   Result<std::unique_ptr<ucs::Pinned>> pin(std::byte* address, size_t length, uint32_t rights) override {
     return registrar_->pin({address, length}, rights);
   }
-  [[nodiscard]] bool may_reach_gpus() const override { return registrar_->gpu_path().may_be_direct; }
-  Result<std::shared_ptr<const ucs::Pinned>> pin_gpu(const MemoryInfo& memory, MutableBytes bytes, uint32_t rights,
-                                                     bool is_cached) override {
-    return registrar_->pin_gpu(memory, bytes, rights, is_cached);
-  }
+  [[nodiscard]] GpuPinner* gpu_pinner() override { return gpu_path().may_be_direct ? &*registrar_ : nullptr; }
   [[nodiscard]] Interface::GpuPath gpu_path() const { return registrar_->gpu_path(); }
 
   [[nodiscard]] ibv_context* context() const { return context_.get(); }

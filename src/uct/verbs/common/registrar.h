@@ -9,14 +9,15 @@
 
 namespace weft::uct::verbs {
 
-class Registrar {
+class Registrar final : public GpuPinner {
  public:
   Registrar(ibv_pd& domain, std::string device, const ucs::Settings& settings);
 
-  // As RdmaDevice has them.
+  // As RdmaDevice has it.
   Result<std::unique_ptr<ucs::Pinned>> pin(MutableBytes bytes, uint32_t rights);
+
   Result<std::shared_ptr<const ucs::Pinned>> pin_gpu(const MemoryInfo& memory, MutableBytes bytes, uint32_t rights,
-                                                     bool is_cached);
+                                                     bool is_cached) override;
 
   // By the latest registration of GPU memory; before the first, by what the kernel offers.
   [[nodiscard]] Interface::GpuPath gpu_path() const { return {takes_dma_buf_ || takes_peer_memory_, gpu_path_.load()}; }
