@@ -10,8 +10,8 @@
 
 namespace {
 
-thread_local std::chrono::seconds hurry{};  // what each reading adds to this thread's clock
-thread_local std::chrono::seconds lead{};
+thread_local std::chrono::milliseconds hurry{};  // what each reading adds to this thread's clock
+thread_local std::chrono::milliseconds lead{};
 
 }  // namespace
 
@@ -27,15 +27,18 @@ namespace {
 
 class Shortage : public Pair {};
 
-TEST_P(Shortage, InjectedMessagesThatNobodyAsksForAreDroppedAtTheCloseWithAWord) {
+TEST_P(Shortage, InjectedMessagesThatNobodyAsksForAreDropped10SecondsIntoTheCloseWithAWord) {
   setenv("WEFT_TAG_UNEXPECTED_LIMIT", "0", 1);
   open();
   unsetenv("WEFT_TAG_UNEXPECTED_LIMIT");
   const Bytes data(a->info->tx_attr->inject_size);
   for (int count = 0; count < 1000; ++count) post([&] { return fi_inject(a->ep, data.data(), data.size(), 0); });
   testing::internal::CaptureStderr();
-  hurry = std::chrono::seconds(1);
+  hurry = std::chrono::milliseconds(20);
+  const auto start = std::chrono::steady_clock::now();
   a.reset();
+  EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(10));
+  EXPECT_LT(lead.count(), 11'000);  // which leaves out real time, as a busy machine stretches that
   hurry = {};
   EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("weft: dropping injected messages: "));
 }

@@ -1,4 +1,4 @@
-// Where a tagged message starts to wait for its receive, and when a source ends.
+// Where a tagged message starts to wait for its receive or to go by put, and when a source ends.
 #include "tagged.h"
 
 namespace weft::test {
@@ -32,6 +32,22 @@ TEST_F(Api, ATaggedMessageOfSeveralFramesBehindAnothersDataWaitsForItsReceive) {
     expect_to_wait_for_its_receive(side, Send(side, link, 2, kStreamLength), 2, kStreamLength);
     ahead.await();
   });
+}
+
+// The sender's pieces rule out a get.
+TEST_P(Ofi, ATaggedMessageGoesByPutFrom256Kib) {
+  constexpr std::size_t kLengths[] = {256 * kKiB - 1, 256 * kKiB};
+  run(
+      [&](Side& side) {
+        const Link link = side.connect();
+        for (const std::size_t length : kLengths) {
+          Send(side, link, tagged(length), length, {.pieces = 4}).await();
+          EXPECT_EQ(side.counters().puts, length - kLengths[0]);
+        }
+      },
+      [&](Side& side) {
+        for (const std::size_t length : kLengths) Receive(side, exactly(length), length).expect(length, length);
+      });
 }
 
 TEST_P(EveryTransport, APeerThatClosesItsWorkerFailsOnlyTheReceivesThatNameIt) {

@@ -34,6 +34,7 @@ test_gtest_unit_SOURCES = \
   test/gtest/ucs/caches_test.cc \
   test/gtest/ucs/config_test.cc \
   test/gtest/ucs/datastruct_test.cc \
+  test/gtest/ucs/histogram_test.cc \
   test/gtest/ucs/invalidation_test.cc \
   test/gtest/ucs/mapping_change_test.cc \
   test/gtest/ucs/mapping_monitor_test.cc \

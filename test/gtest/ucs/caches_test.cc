@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "support.h"
+#include "ucp/settings.h"
 
 namespace weft::ucs {
 namespace {
@@ -36,6 +37,10 @@ TEST(Caches, AreACommonServersWhereTheKernelGivesNoSizes) {
     EXPECT_EQ(caches.first_level, 32U << 10);
     EXPECT_EQ(caches.last_level, 32U << 20);
   }
+}
+
+TEST(Caches, TaggedMessagesGoByCmaFromAnEighthOfTheLastLevel) {
+  EXPECT_EQ(std::get<uint64_t>(value_of(ucp::kCmaSize.parse("auto"))), Caches::here().last_level / 8);
 }
 
 }  // namespace

@@ -202,9 +202,9 @@ class ArbiterTest : public testing::Test {
   Customer a_{resource_}, b_{resource_}, c_{resource_};
 };
 
-TEST_F(ArbiterTest, EachGroupGetsOneTurnARound) {
-  EXPECT_EQ(arbiter_.dispatch(), 3 * Arbiter::kTurn);
-  EXPECT_EQ(shares(), (Shares{Arbiter::kTurn, Arbiter::kTurn, Arbiter::kTurn}));
+TEST_F(ArbiterTest, EachGroupGetsOneTurnOf32ARound) {
+  EXPECT_EQ(arbiter_.dispatch(), 3 * 32U);
+  EXPECT_EQ(shares(), (Shares{32, 32, 32}));
 }
 
 TEST_F(ArbiterTest, ScarceResourceGoesRoundTheGroups) {

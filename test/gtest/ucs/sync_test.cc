@@ -136,6 +136,19 @@ TEST_F(BiasedLockTest, InMultiTheBiasGoesToWhoeverUsesTheLock) {
   EXPECT_FALSE(has_bias(lock));
 }
 
+TEST_F(BiasedLockTest, InMultiTheBiasTakesMoreThan128CallsInARow) {
+  BiasedLock lock(ThreadMode::kMulti, true);
+  const auto call = [&](int times) {
+    for (int i = 0; i < times; ++i) const std::lock_guard held(lock);
+  };
+  call(100);
+  on_threads(1, [&](int) { call(1); });  // which ends the row
+  call(128);
+  EXPECT_FALSE(has_bias(lock));
+  call(1);
+  EXPECT_TRUE(has_bias(lock));
+}
+
 // None stops until all have had the lock from another thread many times, so one that starved would never get there.
 TEST_F(BiasedLockTest, ThreadsThatNeverPauseAllGetTurns) {
   constexpr int kThreads = 8;
