@@ -1,12 +1,18 @@
 """Finding the way to another host, on networks as they are found in the field. weft_perftest is the program."""
 
+import json
 import os
 import re
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+from commands import compile_against
 from rig import in_rig
 
 CONTROL_PORT = 13337  # weft_perftest's own
+OTHER_BRIDGES = ["br-1f", "virbr0", "cni0", "podman0", "lxcbr0"]
 
 
 @pytest.fixture
@@ -57,7 +63,8 @@ def test_ipv6_alone_is_enough(puts):
     ("docker0", "172.17.0.1"),
     ("docker0", "172.17.0.2"),
     ("pods0", "172.17.0.1"),  # a name that Weft does not know for a local bridge
-], ids=["same-address", "same-subnet", "unknown-name"])
+    *(pytest.param(name, "172.17.0.2", marks=pytest.mark.once) for name in OTHER_BRIDGES),
+], ids=["same-address", "same-subnet", "unknown-name", *OTHER_BRIDGES])
 def test_a_bridge_that_both_hosts_have_does_not_win(puts, device, far_address):
     # eth0 becomes the bridge, so that the kernel lists it before the real network.
     setup = f"""
@@ -150,6 +157,23 @@ def test_net_devices_chooses_between_two_networks(puts, side, setting, device):
     assert path_of(puts(only_there, "--networks 2", **{side: f"WEFT_NET_DEVICES={setting}"})) == f"tcp on {device}"
 
 
+@pytest.mark.once
+def test_only_an_endpoint_that_insists_on_another_device_gets_a_second_socket(prefix, make_variable, tmp_path):
+    compile_against(prefix, make_variable("CC").split(), Path(__file__).with_name("insist.c"), tmp_path / "insist")
+    result = in_rig("""
+        mkfifo address
+        for devices in "any eth0 any" "any eth1 eth1"; do
+          exec 3< <(exec hosts on host2 ./insist 2>&1 >address)
+          receiver=$!
+          ./insist $devices <address &
+          for device in $devices; do read -r -u3; done
+          echo $(ss -Htn state established | grep -o '10\\.0\\..\\.2' | sort)
+          kill $! $receiver
+          wait
+        done""", "--networks 2", cwd=tmp_path, env={"WEFT_TLS": "tcp"})
+    assert result.stdout.splitlines() == ["10.0.0.2", "10.0.0.2 10.0.1.2"]
+
+
 def test_a_missing_device_is_one_warning_while_another_is_left(puts):
     result = puts(options="--networks 2", client="WEFT_NET_DEVICES=ib0,eth1")
     assert "over tcp on eth1" in result.stdout
@@ -193,3 +217,36 @@ def test_a_peer_with_no_usable_address_has_each_path_listed_with_its_reason(puts
                    "192.168.7.2: there is no route to it",
                    "172.17.0.1: this machine has the same address"):
         assert reason in errors
+
+
+@pytest.mark.once
+def test_odd_names_of_a_host_and_a_device_stay_text_in_json_and_svg(prefix, tmp_path):
+    host, device = '<a&b>"\\', '<c&d>"\\'
+    in_rig(f"""
+        '{sys.executable}' -c 'import socket, sys; socket.sethostname(sys.argv[1])' '{host}'
+        ip link set eth0 down
+        ip link set eth0 name '{device}' up
+        hosts on host2 '{prefix}/bin/weft_perftest' &
+        '{prefix}/bin/weft_perftest' host2 -t get -n 3 -w 0 --json r.json --plot r.svg
+        '{prefix}/bin/weft_info' -jd >info.json""", cwd=tmp_path, env={"WEFT_TLS": "tcp"})
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["host"], report["tests"][0]["device"]) == (host, device)
+    labels = "\n".join(ElementTree.parse(tmp_path / "r.svg").getroot().itertext())
+    assert f" on {host}" in labels and f"tcp on {device}" in labels
+    assert device in [entry["device"] for entry in json.loads((tmp_path / "info.json").read_text())["devices"]]
+
+
+@pytest.mark.once
+@pytest.mark.long
+def test_weft_perftest_gives_up_a_silent_host_after_twenty_seconds(prefix):
+    """The silence counts from the last answer to a probe, which may be five seconds before the cut."""
+    result = in_rig(f"""
+        hosts on host2 '{prefix}/bin/weft_perftest' >/dev/null 2>&1 &
+        exec 3< <('{prefix}/bin/weft_perftest' host2 -t am_lat -E sleep --duration 1000 2>&1)
+        grep -q -m1 running <&3
+        hosts cut host2
+        SECONDS=0
+        cat <&3
+        echo $SECONDS""", env={"WEFT_KEEPALIVE_TIMEOUT": "1000s", "WEFT_CLOSE_TIMEOUT": "100ms"})
+    assert "lost the server" in result.stdout
+    assert 14 <= int(result.stdout.split()[-1]) <= 27

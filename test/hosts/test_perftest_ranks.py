@@ -1,6 +1,9 @@
 """weft_perftest as the two ranks of a job, under each launcher, with no MPI in it."""
 
 import json
+import os
+import re
+import sys
 
 import pytest
 from btl_fixtures import programs, sanitizer_variables  # noqa: F401
@@ -30,6 +33,20 @@ def test_two_ranks_on_one_host_run_a_batch_and_one_of_them_reports(launch, tmp_p
     assert results_in(tmp_path) == [("am_lat", "shm", 1, 20), ("get", "shm", 1, 20)]
 
 
+@pytest.mark.once
+@mpis("ompi4")
+def test_two_ranks_on_one_host_split_their_cpus(provided, prefix):
+    # A process that has ended keeps its CPUs until it is reaped.
+    wrapper = """if True:
+        import os, sys
+        pid = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:])
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        print(f"rank {os.environ['PMIX_RANK']} had {os.sched_getaffinity(pid)}")"""
+    first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+    job = provided.attempt(2, sys.executable, "-c", wrapper, prefix / "bin/weft_perftest", *f"-t get -n 5 -w 0 -c {first},{last}".split())
+    assert dict(re.findall(r"rank (\d) had \{(.*)\}", job.output)) == {"1": str(first), "0": str(last)}
+
+
 @mpis()
 def test_two_ranks_find_each_other_across_hosts(launch, provided, tmp_path):
     job = launch(2, "-t put_bw -n 20 -w 0 --json r.json", enclosure=rig("--networks 2"),
@@ -51,6 +68,7 @@ def test_the_port_that_is_named_carries_the_control_connection(launch, provided)
 def test_a_command_line_for_ugni_runs_over_ofi(launch, tmp_path, threads):
     assert launch(2, f"-t put_bw -x ugni_rdma -T {threads} -n 5 -w 0 --json r.json", variables={"FI_PROVIDER": "tcp"}).status == 0
     assert results_in(tmp_path) == [("put_bw", "ofi", threads, 5 * threads)]
+    assert '"emulated"' not in (tmp_path / "r.json").read_text()
 
 
 @mpis("mpich5", "ompi4")

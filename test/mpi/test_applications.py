@@ -40,6 +40,7 @@ def test_netpipe_finds_messages_intact(mpi, options):
 
 
 def test_netpipe_finds_one_sided_puts_intact(mpi):
+    """NPopenmpi2 of NetPIPE 3.7.2 passes a null info object, which Open MPI refuses over any transport."""
     preloaded = [mpi.variables.get("LD_PRELOAD", ""), str(mpi.compile("null_info", "-shared", "-fPIC"))]
     job = netpipe(mpi.using({"LD_PRELOAD": ":".join(filter(None, preloaded))}), "NPopenmpi2")
     assert job.least("put_bytes") > 5 << 20

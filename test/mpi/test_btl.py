@@ -171,10 +171,11 @@ def test_a_window_goes_on_after_a_put_that_lacks_memory_and_swaps_at_an_odd_addr
 @pytest.mark.parametrize("choices, message", [
     ({"variables": {"WEFT_TLS": "sm,tpc"}}, "WEFT_TLS.*tpc"),
     ({"variables": {"WEFT_TLS": "%s%n"}}, "WEFT_TLS.*%s%n"),
+    pytest.param({"variables": {"WEFT_LOG_FILE": "%d"}}, "WEFT_LOG_FILE=%d", marks=pytest.mark.once),
     ({"parameters": {"btl_weft_eager_limit": "2m"}}, "btl_weft_eager_limit is 2097152, but must be from 128 to 1048576"),
     ({"parameters": {"btl_weft_max_send_size": 0}}, "btl_weft_max_send_size is 0, but must be from 128"),
     ({"variables": {"WEFT_TLS": "self"}}, r"cannot connect to rank 1 on \S+: \w"),
-], ids=["transport", "format", "eager", "fragment", "unreachable"])
+], ids=["transport", "format", "log", "eager", "fragment", "unreachable"])
 def test_a_bad_setting_ends_the_job_and_is_named(btl, choices, message):
     job = btl.using(parameters={"btl": None}).using(**choices).attempt(2, btl.compile("one_message"))
     assert job.status != 0

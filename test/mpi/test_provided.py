@@ -152,7 +152,8 @@ def test_scalapack_passes_its_residual_checks(debian, test, data):
 
 @mpis("ompi4", sanitized=[])
 def test_scalapack_solves_by_lu(debian):
-    """Under MPICH 5 this program is at fault over any transport: see docs/mpi.md."""
+    """Not under MPICH 5: Debian built ScaLAPACK 2.2.1's tests for MPICH 4. With 5, xdlu hangs in about half of its runs,
+    and xdllt always, over MPICH's own shared memory too."""
     check_scalapack(debian, "xdlu", "LU.dat")
 
 

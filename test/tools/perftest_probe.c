@@ -4,7 +4,10 @@
  * PROBE_FAULT   "corrupt", "drop" or "shorten": what befalls one operation
  *               "drop_notice" or "shorten_notice": what befalls each notice
  *               "slow_flush": each flush takes 0.3 s longer; "bad_receive": Weft refuses each tagged receive
- *               "no_threads", "no_ipv6" or "no_resolver": what the machine lacks; "no_patience": no poll waits
+ *               "slow_operation": each takes 2 ms longer
+ *               "no_patience": each second that a poll waits in vain passes in 5 ms
+ *               "late_answer": the key is provisional for 0.3 s
+ *               "no_threads", "no_ipv6" or "no_resolver": what the machine lacks
  * PROBE_VICTIM  the number of that operation, from 1
  * PROBE_BYTE    the byte of it to corrupt
  */
@@ -19,6 +22,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 #include <weft/weft.h>
 
@@ -27,6 +32,14 @@
 enum { kFirstNoticeId = 128 };
 
 static uint64_t operations, zcopy_pieces, gets_in_flight, most_gets_in_flight, most_messages_ahead;
+
+static double first_query_at, last_operation_at;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
 
 static int is_fault(const char* name) {
   const char* fault = getenv("PROBE_FAULT");
@@ -43,6 +56,8 @@ static int strikes(const char* fault) { return is_fault(fault) && operations == 
 /* Counts an operation, and tells whether it is to be lost. */
 static int drops_next(void) {
   ++operations;
+  if (is_fault("slow_operation")) usleep(2000);
+  last_operation_at = now();
   return strikes("drop");
 }
 
@@ -156,6 +171,16 @@ weft_status_t weft_endpoint_flush(weft_endpoint_t* endpoint, unsigned flags, wef
   return REAL(weft_endpoint_flush)(endpoint, flags, completion);
 }
 
+weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr) {
+  if (first_query_at == 0) first_query_at = now();
+  const weft_status_t status = REAL(weft_rkey_query)(rkey, attr);
+  if (is_fault("late_answer") && now() < first_query_at + 0.3) {
+    attr->native = 0;
+    attr->flags = WEFT_RKEY_PROVISIONAL;
+  }
+  return status;
+}
+
 /* Prints a line for each interface that was given an operation. */
 weft_status_t weft_worker_destroy(weft_worker_t* worker) {
   weft_interface_t* iface = NULL;
@@ -167,9 +192,9 @@ weft_status_t weft_worker_destroy(weft_worker_t* worker) {
     if (accepted == 0) continue;
     fprintf(stderr,
             "probe: transport=%s operations=%" PRIu64 " bytes=%" PRIu64 " emulated=%" PRIu64 " pieces=%" PRIu64
-            " gets_in_flight=%" PRIu64 " messages_ahead=%" PRIu64 "\n",
+            " gets_in_flight=%" PRIu64 " messages_ahead=%" PRIu64 " milliseconds=%.0f\n",
             attr.transport, accepted, used.am_sent_bytes + used.put_bytes + used.get_bytes, used.emulated, zcopy_pieces,
-            most_gets_in_flight, most_messages_ahead);
+            most_gets_in_flight, most_messages_ahead, 1e3 * (last_operation_at - first_query_at));
   }
   return REAL(weft_worker_destroy)(worker);
 }
@@ -193,8 +218,20 @@ int getaddrinfo(const char* host, const char* service, const struct addrinfo* hi
   return is_fault("no_resolver") ? EAI_AGAIN : REAL(getaddrinfo)(host, service, hints, found);
 }
 
+static _Thread_local time_t skipped_seconds;
+
 int poll(struct pollfd* watched, nfds_t count, int timeout) {
-  return REAL(poll)(watched, count, is_fault("no_patience") ? 0 : timeout);
+  if (!is_fault("no_patience") || timeout < 1000) return REAL(poll)(watched, count, timeout);
+  const int ready = REAL(poll)(watched, count, 5);
+  if (ready == 0) skipped_seconds += timeout / 1000;
+  return ready;
+}
+
+/* Not by dlsym, as a sanitizer may read the clock while it starts. */
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  const int result = (int)syscall(SYS_clock_gettime, clock, time);
+  if (result == 0) time->tv_sec += skipped_seconds;
+  return result;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

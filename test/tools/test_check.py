@@ -92,6 +92,12 @@ def test_a_transport_that_loses_data_crashes_or_hangs_fails(check, fault, name, 
 
 
 @pytest.mark.once
+@pytest.mark.long
+def test_a_trial_gets_thirty_seconds(check, fault):
+    assert "no end within 30 s" in check(env=fault("hang") | {"WEFT_TLS": "self"}, status=1)["self/memory"].text
+
+
+@pytest.mark.once
 @pytest.mark.parametrize("transports, status, verdict", [("^tcp,ofi", 0, "warning"), ("cma", 1, "FAILED")])
 def test_a_filter_that_denies_cma_fails_only_a_job_that_asks_for_it(check, fault, transports, status, verdict):
     findings = check(env=fault("seccomp") | {"WEFT_TLS": transports}, status=status)

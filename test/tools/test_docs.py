@@ -1,5 +1,6 @@
 """The docs show only commands that work, code that compiles, and names and pages that exist. So do the manual pages."""
 
+import json
 import os
 import re
 import shutil
@@ -31,12 +32,109 @@ def shell(prefix, tmp_path):
     tmp_path.chmod(0o700)
     env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{prefix}/lib",
            "CPATH": f"{prefix}/include", "LIBRARY_PATH": f"{prefix}/lib"}
-    return lambda script: run("bash", "-ec", script, cwd=tmp_path, env=env).stdout
+    return lambda script, **more: run("bash", "-ec", script, cwd=tmp_path, env=env | more).stdout
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if local_commands(page)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_work(page, shell):
     assert shell("\n".join(local_commands(page))) != ""
+
+
+def command(page, start):
+    """The one line of a page's shell blocks that starts so."""
+    (line,) = [line for block in blocks(TOP / "docs" / page, "sh") for line in block.splitlines() if line.startswith(start)]
+    return line
+
+
+def test_the_command_for_ofi_works_over_a_software_provider(shell):
+    assert "over ofi" in shell(command("ofi.md", "weft_perftest"), FI_PROVIDER="tcp")
+
+
+@pytest.mark.cuda
+@pytest.mark.long
+def test_the_command_for_gpu_memory_works(shell, prefix, gpu):
+    folders = ":".join([*gpu.values(), f"{prefix}/lib"])
+    assert str(64 << 20) in shell(command("gpu.md", "weft_perftest"), LD_LIBRARY_PATH=folders)
+
+
+def test_the_commands_that_show_the_provider_work(shell, prefix):
+    assert "prov_name: weft" in shell(blocks(TOP / "docs/provider.md", "sh")[0].replace("/opt/weft", str(prefix)))
+
+
+@pytest.mark.long
+def test_the_command_for_two_ranks_works(shell):
+    assert "iterations" in shell(f"'{TOP}/test/isolate' " + command("perftest.md", "mpirun"), OMPI_MCA_oob_tcp_if_include="lo",
+                                 OMPI_MCA_rmaps_base_oversubscribe="1")
+
+
+def test_the_commands_for_several_hosts_work(shell, tmp_path):
+    job, session = blocks(TOP / "docs/transports.md", "sh")[-1].split("\n\n")
+    start, typed = session.split("\n", 1)
+    (tmp_path / "app").symlink_to(shutil.which("hostname"))
+    (tmp_path / "typed").write_text("set -e\n" + typed)
+    assert sorted(shell(f"'{TOP}'/{job}").split()) == ["host1", "host1", "host2", "host2"]
+    assert "over tcp on eth1" in shell(f"<typed '{TOP}'/{start}")
+
+
+# What the fragments of the pages take as given.
+GIVEN = {
+    "c": """#include <poll.h>
+        #include <stdio.h>
+        #include <weft/weft.h>
+        extern weft_context_t* context; extern weft_worker_t* worker; extern weft_endpoint_t* endpoint;
+        extern weft_iov_t buffer, data; extern weft_receive_t receive; extern weft_completion_t completion;
+        extern char address[]; extern size_t length; extern int greeted, finished; extern struct pollfd worker_fd;
+        void on_greeting(void*, const weft_message_t*); int is_set(void*);""",
+    "cpp": """#include <weft/weft.hpp>
+        extern weft::Worker worker; extern weft::Endpoint endpoint; extern unsigned id; extern char data[]; extern size_t length;""",
+}
+
+
+@pytest.mark.parametrize("language, compiler, flags", [("c", "CC", "-xc -std=c99"), ("cpp", "CXX", "-xc++ -std=c++20")])
+def test_the_fragments_of_code_compile(prefix, make_variable, tmp_path, language, compiler, flags):
+    functions = [f'void {page.stem}_{index}(void) {{\n{block}}}' for page in PAGES if page.name != "tutorial.md"
+                 for index, block in enumerate(blocks(page, language))]
+    assert functions
+    (tmp_path / "code").write_text("\n".join([GIVEN[language], *functions]))
+    run(*make_variable(compiler).split(), *flags.split(), "-fsyntax-only", "-Wall", "-Werror", f"-I{prefix}/include", tmp_path / "code")
+
+
+def test_the_defaults_that_the_pages_quote_are_the_librarys(prefix):
+    def amount(text):
+        number, unit = re.fullmatch(r"([\d.]+) ?(\w*)", text.replace(",", "")).groups()
+        return float(number) * {"": 1, "s": 1, "ms": 1e-3, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}[unit]
+
+    settings = json.loads(run(prefix / "bin/weft_info", "-jc").stdout)["settings"]
+    quoted = [(page.name, *found) for page in PAGES
+              for found in re.findall(r"`(WEFT_\w+)`(?:\s\(| \| )(\d[\d.,]*(?: \w+)?)(?:\)| \|)", page.read_text())]
+    assert len(quoted) >= 14
+    assert [(page, name, value) for page, name, value in quoted if amount(value) != amount(settings[name]["default"])] == []
+
+
+def figures_of(row):
+    """Weft's figure in a row of performance.md, and its ratio."""
+    (cells,) = re.findall(rf"^\| `{row}` \| [^|]* \| ([\d.]+) ?(\S*) \| [^|]* \| ([\d.]+)×", (TOP / "docs/performance.md").read_text(), re.MULTILINE)
+    return float(cells[0]), cells[1], float(cells[2])
+
+
+def test_the_readmes_figures_are_those_of_the_benchmarks():
+    def is_rounded(shown, exact):
+        return abs(float(shown) - exact) <= 0.5001 * 10 ** -len(shown.partition(".")[2])
+
+    rows = ["shm/latency-8", "shm/rate-8", "tag/bandwidth-64k", "shm/private-64k", "tcp/rate-8", "mpi/latency-8", "mpi/bandwidth-1m",
+            "app/lammps-8", "mpich/latency-8", "mpich/bandwidth-1m"]
+    table = re.findall(r"^\| [^|]* \| ([\d.]+) (?:steps)?(\S+) \| ([\d.]+)×", (TOP / "README.md").read_text(), re.MULTILINE)
+    for row, (shown, shown_unit, shown_ratio) in zip(rows, table, strict=True):
+        figure, unit, ratio = figures_of(row)
+        if (shown_unit, unit) == ("µs", "ns"):
+            figure, unit = figure / 1000, "µs"
+        assert shown_unit == unit and is_rounded(shown, figure) and is_rounded(shown_ratio, ratio), row
+
+
+def test_what_is_said_of_32_threads_is_what_the_benchmarks_gave():
+    assert "from half the rate of one to all of it" in (TOP / "docs/threads.md").read_text()
+    ratios = [figures_of(f"threads/32-{row}")[2] for row in ("messages", "messages-everywhere", "puts")]
+    assert (round(2 * min(ratios)), round(2 * max(ratios))) == (1, 2)
 
 
 def test_the_tutorials_code_is_that_of_the_examples():

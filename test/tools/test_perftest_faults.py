@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 from commands import run
-from perftest_rig import ENDLESS, TESTS, await_traffic, children, csv, finish, perftest  # noqa: F401
+from perftest_rig import ENDLESS, TESTS, await_traffic, children, csv, finish, perftest, table  # noqa: F401
+from test_perftest_server import frame
 
 PATHS = ["-x shm", "-x cma", "-x tcp"]
 
@@ -45,6 +46,15 @@ def test_the_named_transport_carries_exactly_what_was_asked(perftest, probe, tes
     assert traffic["transport"] == transport
     assert [traffic[name] for name in ("operations", "bytes")] == [1011, 1011 * 4096]
     assert traffic["emulated"] == (1011 if transport == "tcp" and test != "am_bw" else 0)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("flags", "milliseconds"), [("", 50), ("-s 8:8", 10), ("--duration 0.2", 20), (ENDLESS, 50)])
+def test_the_warm_up_lasts_a_tenth_of_the_duration_or_of_its_default(perftest, probe, flags, milliseconds):
+    """A busy machine only makes the time longer and the operations fewer."""
+    traffic = seen(perftest(f"-l -x shm -t get -n 1 {flags}", env=probe("slow_operation")))
+    assert traffic["milliseconds"] >= milliseconds
+    assert traffic["operations"] <= milliseconds / 2 + 3
 
 
 def test_a_list_of_sizes_is_one_scattered_operation(perftest, probe):
@@ -118,6 +128,23 @@ def test_any_other_fault_is_named_and_gives_no_figure(perftest, probe, flags, fa
     result = perftest(f"{flags} -x shm -n 9 -w 0 --verify -f -v", status=1, env=probe(fault, 1), timeout=60)
     assert re.search(cause, result.stderr)
     assert result.stdout == "" or csv(result) == []
+
+
+@pytest.mark.once
+def test_a_client_waits_ten_seconds_for_its_server(perftest, probe):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        result = perftest(f"127.0.0.1 -p {listener.getsockname()[1]} -t get -x shm", env=probe("no_patience"), status=1)
+    assert " 10 seconds" in result.stderr
+
+
+@pytest.mark.once
+def test_a_step_between_rounds_gets_a_minute(perftest, probe):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client = perftest.start(f"127.0.0.1 -p {listener.getsockname()[1]} -t get -x shm --wait 3000", env=probe("no_patience"))
+        listener.settimeout(20)
+        with listener.accept()[0] as connection:
+            connection.sendall(frame("welcome"))
+            assert re.search('the server sent no ".*" for 60 seconds', finish(client, status=1))
 
 
 def test_a_server_listens_on_a_machine_without_ipv6(perftest, probe):
@@ -210,6 +237,15 @@ def test_even_a_stopped_server_dies_with_its_pair(perftest):
     os.kill(*children(client), signal.SIGSTOP)
     client.kill()
     finish(client, status=-signal.SIGKILL)  # reads to the end of pipes that the server holds too
+
+
+@pytest.mark.parametrize("late", ["server", "client"])
+def test_the_path_is_judged_only_when_both_sides_have_their_answer(perftest, probe, late):
+    environments = {"server": {}, "client": {}} | {late: probe("late_answer")}
+    server, port = perftest.serve(env=environments["server"])
+    result = perftest(f"localhost -p {port} -t put_bw -x shm -n 10", env=environments["client"])
+    assert [row["path"] for row in table(result)] == ["native"]
+    finish(server)
 
 
 def test_a_paused_server_is_not_a_dead_one(perftest):
