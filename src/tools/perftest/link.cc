@@ -29,7 +29,7 @@ weft_worker_params_t worker_params(const TestSpec& spec, Alarm& alarm) {
 
 // "mlx5_2" stands for each of its ports.
 bool names_device(const std::string& name, const std::string& device) {
-  return name.empty() || device == name || device.starts_with(name + ":");
+  return name.empty() || (to_lower(device) + ":").starts_with(to_lower(name) + ":");
 }
 
 }  // namespace
@@ -37,7 +37,8 @@ bool names_device(const std::string& name, const std::string& device) {
 std::vector<std::string> settings_for(const TestSpec& spec) {
   std::vector<std::string> settings;
   if (!spec.transport.empty()) settings.push_back("WEFT_TLS=" + spec.transport);
-  if (!spec.device.empty() && spec.device != kLocalDevice) settings.push_back("WEFT_NET_DEVICES=" + spec.device);
+  if (!spec.device.empty() && to_lower(spec.device) != kLocalDevice)
+    settings.push_back("WEFT_NET_DEVICES=" + spec.device);
   return settings;
 }
 
@@ -79,6 +80,10 @@ void Link::connect(const weft::Bytes& address, const weft::Bytes& key, bool loop
   params.iface = demanded_interface(loopback);
   endpoint_ = weft::Endpoint(worker_, address, &params);
   key_ = weft::RemoteKey(endpoint_, key);
+}
+
+bool Link::settles_within(Duration patience) const {
+  return worker_.wait_for(patience, [&] { return (key_.query().flags & WEFT_RKEY_PROVISIONAL) == 0; });
 }
 
 Path Link::path() const {

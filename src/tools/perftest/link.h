@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "alarm.h"
+#include "clock.h"
 #include "round.h"
 #include "test_spec.h"
 
@@ -23,6 +24,9 @@ class Link {
   Link(const weft::Context& context, const TestSpec& spec, Alarm& alarm);
 
   void connect(const weft::Bytes& address, const weft::Bytes& key, bool loopback);
+
+  // True once the peer's worker has answered, so that path() is final.
+  [[nodiscard]] bool settles_within(Duration patience) const;
 
   [[nodiscard]] const weft::Worker& worker() const { return worker_; }
   [[nodiscard]] weft_endpoint_t* endpoint() const { return endpoint_.get(); }

@@ -46,8 +46,8 @@ class Session {
   }
 
   void run() {
-    const Path path = connect();
-    control_.exchange("connected");  // before either side can refuse the test, and so leave the other no peer
+    connect();
+    const Path path = settle();
     std::vector<Round> rounds;
     rounds.reserve(spec_.sizes.size());
     for (const std::size_t size : spec_.sizes) rounds.push_back(plan_round(spec_, path, size));
@@ -57,7 +57,7 @@ class Session {
   }
 
  private:
-  Path connect() {
+  void connect() {
     Fields addresses(links_.size());
     on_each_link([&](unsigned index) {
       links_[index] = std::make_unique<Link>(context_, spec_, alarm_);
@@ -76,12 +76,22 @@ class Session {
                                              }));
     for (Lane& lane : lanes_) lane.remote = to_number(inboxes[lane.thread]);
 
-    Path path;
-    on_each_link([&](unsigned index) {
-      links_[index]->connect(to_bytes(addresses[index]), key, role_ == Role::kBoth);
-      if (index == 0) path = links_[index]->path();
-    });
-    return path;
+    on_each_link(
+        [&](unsigned index) { links_[index]->connect(to_bytes(addresses[index]), key, role_ == Role::kBoth); });
+  }
+
+  // Both sides wait until every link of each has its answer. So no operation is emulated for want of it, and neither
+  // side refuses the test while the other still needs a peer.
+  Path settle() {
+    for (Path path;;) {
+      std::atomic<bool> is_settled = true;
+      on_each_link([&](unsigned index) {
+        if (!links_[index]->settles_within(kProgressInterval)) is_settled = false;
+        if (index == 0) path = links_[index]->path();
+      });
+      const Fields own{is_settled ? "yes" : "not yet"};
+      if (control_.exchange("connected", own) == own && is_settled) return path;
+    }
   }
 
   void run_round(const Round& round) {

@@ -145,6 +145,7 @@ weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr) {
   RemoteKey& key = impl(rkey);
   return locked(key.endpoint.worker(), [&] {
     key.endpoint.attach(key);
+    const bool is_provisional = key.state != RemoteKey::State::kReady && !key.endpoint.gate().any(Gate::kShut);
     return write_attr(attr, {.size = 0,
                              .address = key.range.origin,
                              .length = key.range.length,
@@ -154,6 +155,7 @@ weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr) {
                              .pointer = key.native.mapped,
                              .type = weft_memory_type_t(key.range.type() <= MemoryType::kLast ? key.range.type()
                                                                                               : MemoryType::kUnknown),
-                             .gpu_native = key.native.gpu_operations});
+                             .gpu_native = key.native.gpu_operations,
+                             .flags = is_provisional ? uint64_t{WEFT_RKEY_PROVISIONAL} : 0});
   });
 }

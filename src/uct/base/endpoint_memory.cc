@@ -42,7 +42,10 @@ Result<RemoteKey*> Endpoint::key_from_number(uint64_t number) {
 
 // False if the link is still finding out.
 bool Endpoint::try_attach(RemoteKey& key) {
-  if (!worker_.limits().emulate && !gate_.any(Gate::kShut) && link_->attach(key) == Status::kInProgress) return false;
+  if (!worker_.limits().emulate && !gate_.any(Gate::kShut) && link_->attach(key) == Status::kInProgress) {
+    worker_.expect_handshake();  // a waiter's condition may be that the key is no longer provisional
+    return false;
+  }
   if (key.native.mapped != nullptr && key.range.has_device_atomics()) key.native.operations &= ~WEFT_OP_ATOMIC;
   key.state = State::kReady;
   return true;

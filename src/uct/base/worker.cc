@@ -277,6 +277,9 @@ void Worker::destroy_key(RemoteKey& key) {
 void Worker::note_handshake() {
   handshakes_.fetch_add(1, std::memory_order_relaxed);  // the lock orders the rest
   ucs::futex_wake(handshakes_);
+  if (!std::exchange(expects_handshake_, false)) return;
+  sleepers_.count_happenings(1);
+  sleepers_.wake();
 }
 
 void Worker::await_handshake(Time deadline) {

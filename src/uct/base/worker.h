@@ -115,7 +115,8 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
 
   // For endpoints.
   void add_endpoint(Endpoint& endpoint);
-  void await_handshake(Time deadline);  // releases the lock meanwhile
+  void expect_handshake() { expects_handshake_ = true; }  // so that the next one counts as a happening
+  void await_handshake(Time deadline);                    // releases the lock meanwhile
   void complete(OperationPtr operation);
   void run_completions();
   [[nodiscard]] size_t completions_due() const { return completions_due_; }
@@ -191,6 +192,7 @@ class alignas(ucs::kFalseSharingRange) Worker : public weft_worker {
   ucs::AsyncThread::Client async_client_{event_loop_, lock_};
   ucs::Timer ticker_{event_loop_, Action::bind<&Worker::tick>(this)};
   ucs::FutexWord handshakes_ = 0;
+  bool expects_handshake_ = false;
 
   RegionReader regions_;
   MessageStore messages_;

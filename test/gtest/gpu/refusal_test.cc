@@ -240,7 +240,7 @@ TEST_P(DmaBuf, OnTheStandInMemoryThatIsNotExportedIsTriedAsPeerMemoryAndThenStag
   });
   run(
       [](Side& side) {
-        const Remote remote = side.attach();
+        const Remote remote = side.attach().settled();
         DRIVER(stand_in_fail)("cuMemGetHandleForAddressRange", CUDA_ERROR_NOT_SUPPORTED, 0);
         expect_bytes(remote.get(kZcopy, 64 * kKiB), pattern(64 * kKiB, 1));
         expect_words(query(weft_endpoint_query, remote).gpu_path, {"staged", "refused"});

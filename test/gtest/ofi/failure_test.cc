@@ -228,7 +228,7 @@ TEST_P(StrictOfi, AnAccessThatTheProviderDeniesIsBlamedOnTheKey) {
 }
 
 TEST_P(StrictOfi, AHelloThatFindsNoBufferOrNoRequestIsSentLater) {
-  constexpr std::size_t kLinks = 24;
+  constexpr std::size_t kLinks = 72;  // the background thread may grow the pool meanwhile, but hardly three times
   for (const bool lacks_buffers : {true, false}) {
     run(
         [&](Side& side) {
@@ -288,7 +288,7 @@ TEST_P(StrictOfi, AKeyHasRoomForMoreWorkersThanACompactOneAndPeersOfTheRestGetEm
       const Bytes address = address_of(worker);
       weft_endpoint_t* endpoint = nullptr;
       expect_ok(weft_connect(side.worker(), address.data(), address.size(), nullptr, &endpoint));
-      const Remote remote = Link(side, endpoint).unpack(packed);
+      const Remote remote = Link(side, endpoint).unpack(packed).settled();
       const std::uint64_t emulated = side.counters().emulated;
       const std::uint64_t number = region.first_word() + 1;
       expect_ok(side.retry([&] { return remote.try_put(kShort, bytes_of(number), 0); }));

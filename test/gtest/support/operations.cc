@@ -208,6 +208,11 @@ Remote Link::from_key(std::uint64_t key, std::uint64_t base, Where where) const 
   return {*this, rkey, base};
 }
 
+Remote Remote::settled(Where where) const {
+  side_->until([&] { return (query(weft_rkey_query, rkey).flags & WEFT_RKEY_PROVISIONAL) == 0; }, where);
+  return *this;
+}
+
 weft_status_t Remote::try_put(Layout layout, View data, std::uint64_t offset, unsigned flags,
                               weft_completion_t* completion) const {
   if (layout == kShort)

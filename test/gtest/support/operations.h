@@ -120,6 +120,9 @@ class Remote : public Link {
   Remote(const Link& link, weft_rkey_t* remote_key, std::uint64_t remote_base)
       : Link(link), rkey(remote_key), base(remote_base) {}
 
+  // Waits until the key is no longer provisional, for a test that counts on what is native.
+  [[nodiscard]] Remote settled(Where where = {}) const;
+
   weft_status_t try_put(Layout layout, View data, std::uint64_t offset, unsigned flags = 0,
                         weft_completion_t* completion = nullptr) const;
   weft_status_t try_get(Layout layout, Buffer buffer, std::uint64_t offset, weft_completion_t* completion) const;

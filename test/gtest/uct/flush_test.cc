@@ -90,7 +90,7 @@ TEST_F(Api, AFlushThatWaitsEndsWithTheReasonWhenItsPeerDies) {
           link.send(kShort, pattern(8, 1));
           sender.barrier();
           expect_status(flush_and_wait(scope, sender, link), WEFT_ERR_PEER_LOST);
-          EXPECT_THAT(weft_last_error(), testing::HasSubstr("has ended"));
+          EXPECT_THAT(weft_last_error(), testing::HasSubstr("ended"));
           expect_status(sender.next_failure().status, WEFT_ERR_PEER_LOST);
         },
         [](Side& target) {

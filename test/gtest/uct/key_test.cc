@@ -57,8 +57,9 @@ TEST_P(EveryPath, ARemoteKeyTellsItsRangeAndWhatIsNative) {
         const Remote remote = initiator.connect().unpack(packed);
         const auto address = initiator.hear<std::uint64_t>();
         // On a busy machine, the peer's background thread may answer late.
-        initiator.until([&] { return query(weft_rkey_query, remote.rkey).native == initiator.path().native; });
+        initiator.until([&] { return query(weft_rkey_query, remote.rkey).flags == 0; });
         const weft_rkey_attr_t attr = query(weft_rkey_query, remote.rkey);
+        EXPECT_EQ(attr.native, initiator.path().native);
         EXPECT_EQ(attr.address, address);
         EXPECT_EQ(attr.length, 5000U);
         EXPECT_EQ(attr.access, WEFT_ACCESS_ALL);
@@ -136,11 +137,13 @@ TEST_P(EveryPath, AKeyByNumberWorksAtOnceAndThenLearnsItsRange) {
         const Remote remote = initiator.connect().from_key(key, initiator.hear<std::uint64_t>());
         const weft_rkey_attr_t unknown = query(weft_rkey_query, remote.rkey);
         EXPECT_EQ(unknown.address | unknown.length | unknown.access | unknown.native, 0U);
+        EXPECT_EQ(unknown.flags, WEFT_RKEY_PROVISIONAL);
         expect_round_trips(remote, kLength);
         initiator.until([&] { return query(weft_rkey_query, remote.rkey).length == kLength; });
         EXPECT_EQ(query(weft_rkey_query, remote.rkey).address, remote.base);
         EXPECT_EQ(query(weft_rkey_query, remote.rkey).access, WEFT_ACCESS_ALL);
-        initiator.until([&] { return query(weft_rkey_query, remote.rkey).native == initiator.path().native; });
+        initiator.until([&] { return query(weft_rkey_query, remote.rkey).flags == 0; });
+        EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, initiator.path().native);
         expect_round_trips(remote, kLength);
         initiator.barrier();
       },
@@ -151,6 +154,16 @@ TEST_P(EveryPath, AKeyByNumberWorksAtOnceAndThenLearnsItsRange) {
         target.barrier();
         expect_round_trips_ended_in(region.bytes);
       });
+}
+
+TEST_P(EveryPath, AKeyOfAClosedEndpointAwaitsNoAnswer) {
+  run(
+      [](Side& initiator) {
+        const Remote remote = initiator.connect().from_key(1, 0);
+        expect_accepted(weft_endpoint_close(remote, WEFT_CLOSE_FORCE, nullptr));
+        EXPECT_EQ(query(weft_rkey_query, remote.rkey).flags, 0U);
+      },
+      [](Side&) {});
 }
 
 TEST_P(EveryPath, AKeyByNumberFollowsItsChosenKeyToANewRange) {

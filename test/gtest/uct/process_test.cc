@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "support/harness.h"
 #include "support/usage.h"
@@ -206,6 +207,30 @@ TEST_P(EveryPathBetweenProcesses, AForkDuringTrafficLeavesTheParentUnharmedAndTh
       });
 }
 
+TEST_P(EveryPathBetweenProcesses, TheAnswerForAProvisionalKeyWakesAWaiter) {
+  run(
+      [](Side& initiator) {
+        const Bytes key = initiator.hear_bytes();
+        const auto target = initiator.hear<pid_t>();
+        expect_system(kill(target, SIGSTOP) == 0);
+        initiator.until([&] { return is_stopped(target); });
+        const Remote remote = initiator.connect().unpack(key);
+        const std::jthread waker([&] {
+          std::this_thread::sleep_for(50ms);
+          expect_system(kill(target, SIGCONT) == 0);
+        });
+        const auto is_final = [&] { return query(weft_rkey_query, remote.rkey).flags == 0; };
+        const auto deadline = Clock::now() + kPatience;
+        expect_ok(wait_for(initiator.worker(), kPatience, is_final));
+        EXPECT_LT(Clock::now(), deadline);
+        EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, initiator.path().native);
+      },
+      [](Side& target) {
+        target.expose(8);
+        target.tell(getpid());
+      });
+}
+
 TEST_F(Api, AStoppedPeerIsNotDeadAndItsKeyIsEmulatedUntilItAnswers) {
   run(
       [](Side& initiator) {
@@ -215,6 +240,7 @@ TEST_F(Api, AStoppedPeerIsNotDeadAndItsKeyIsEmulatedUntilItAnswers) {
         initiator.until([&] { return is_stopped(target); });
         const Remote remote = initiator.connect().unpack(key);
         EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, 0U);
+        EXPECT_EQ(query(weft_rkey_query, remote.rkey).flags, WEFT_RKEY_PROVISIONAL);
         std::uint64_t fetched = 1;
         Tracker tracker;
         initiator.start(tracker, [&](auto* done) { return remote.try_fetch(kAddOne, &fetched, 0, done); });
@@ -224,7 +250,8 @@ TEST_F(Api, AStoppedPeerIsNotDeadAndItsKeyIsEmulatedUntilItAnswers) {
         expect_system(kill(target, SIGCONT) == 0);
         initiator.await(tracker);
         EXPECT_EQ(fetched, 0U);
-        initiator.until([&] { return query(weft_rkey_query, remote.rkey).native == kEveryOperation; });
+        initiator.until([&] { return query(weft_rkey_query, remote.rkey).flags == 0; });
+        EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, kEveryOperation);
         EXPECT_EQ(remote.fetch(kAddOne), 1U);
       },
       [](Side& target) {

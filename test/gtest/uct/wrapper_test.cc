@@ -165,6 +165,19 @@ TEST(Wrapper, AReceiveThrowsItsErrorAndCanBePostedAgain) {
   });
 }
 
+TEST(Wrapper, ACompletionRemembersAnErrorOfTheCallItselfButNotBackPressure) {
+  run_process([] {
+    const Pair pair;
+    Completion completion;
+    expect_status(completion.track(WEFT_NO_RESOURCE), WEFT_NO_RESOURCE);
+    expect_ok(completion.status());
+    const Bytes data(kMiB);
+    expect_status(completion.track(pair.endpoint.am_short(kId, data.data(), data.size())), WEFT_ERR_TOO_LARGE);
+    EXPECT_TRUE(completion.done());
+    expect_thrown([&] { completion.check(); }, WEFT_ERR_TOO_LARGE, {"short"});
+  });
+}
+
 TEST(Wrapper, AFlushWaitsAndThrowsIfItFails) {
   run_process([] {
     const Context context({"WEFT_TLS=self"});

@@ -227,7 +227,7 @@ TEST_P(Rc, ABufferIsCopiedUpTo8KiBAndAnUnpinnedRangeOrAChosenKeyByNumberIsEmulat
   const Pages unpinned(kKiB);
   run(
       [](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         for (const std::size_t length : {kCopied, kCopied + 1}) {
           remote.put(kZcopy, pattern(length, 1), 0, WEFT_REMOTE_COMPLETE);
           const weft_cache_attr_t cache = query(weft_context_query_cache, initiator.context());

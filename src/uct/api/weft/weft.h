@@ -195,7 +195,8 @@ WEFT_API weft_status_t weft_worker_address(weft_worker_t* worker, void* buffer, 
 WEFT_API weft_status_t weft_address_worker_id(const void* address, size_t length, uint64_t* id);
 
 /* Receives what has arrived, continues what is under way and runs the callbacks that are due. Returns how many things
- * happened. It waits for no peer: from a callback, or while another thread is progressing the worker, it returns 0. */
+ * happened. It waits for no peer: from a callback, or while another thread is progressing the worker, it returns 0.
+ * Only when an endpoint fails may it wait, for seconds, until a device has given back the buffers. */
 WEFT_API unsigned weft_worker_progress(weft_worker_t* worker);
 
 /* Prepares to sleep on the worker's descriptor. After WEFT_OK, whatever needs progress makes it readable: a message, a
@@ -312,7 +313,8 @@ WEFT_API weft_status_t weft_connect(weft_worker_t* worker, const void* address, 
                                     const weft_endpoint_params_t* params, weft_endpoint_t** endpoint);
 
 enum weft_close_flags {
-  /* Cancel the operations under way. Their buffers are not touched once the call has returned. */
+  /* Cancel the operations under way. Their buffers are not touched once the call has returned. Where a device or a
+   * peer must first let go of them, the call waits for that, within WEFT_CLOSE_TIMEOUT and a few seconds. */
   WEFT_CLOSE_FORCE = 1 << 0
 };
 
@@ -543,8 +545,8 @@ WEFT_API weft_status_t weft_context_query_cache(weft_context_t* context, weft_ca
 WEFT_API weft_status_t weft_memory_pack_key(weft_memory_t* memory, void* buffer, size_t* length);
 
 /* Makes a remote key for use on `endpoint` from a key that its peer packed; bytes after the key are ignored. The first
- * key of a peer on this machine, and the first of each allocation, wait for that peer's background thread: about 0.1
- * ms, and at most a second if it is stopped. Until it answers, the key's operations are emulated. */
+ * key of a peer, and on this machine the first of each allocation, may wait for that peer's background thread: about
+ * 0.1 ms over shm, and at most a second. Until it answers, the key is provisional, and its operations are emulated. */
 WEFT_API weft_status_t weft_rkey_unpack(weft_endpoint_t* endpoint, const void* packed, size_t length,
                                         weft_rkey_t** rkey);
 
@@ -556,6 +558,12 @@ WEFT_API weft_status_t weft_rkey_from_key(weft_endpoint_t* endpoint, uint64_t ke
 /* Operations under way go on. A remote key may be released before or after its endpoint is closed. Null is ignored. */
 WEFT_API weft_status_t weft_rkey_release(weft_rkey_t* rkey);
 
+enum weft_rkey_flags {
+  /* The peer has yet to answer, so more may become native. It ends with the answer, or when the endpoint fails. A key
+   * from weft_rkey_from_key asks only when it is used. */
+  WEFT_RKEY_PROVISIONAL = 1 << 0
+};
+
 typedef struct weft_rkey_attr {
   size_t size;
   uint64_t address; /* The remote address of the first byte. These three are zero until the range is known. */
@@ -566,6 +574,7 @@ typedef struct weft_rkey_attr {
   void* pointer;           /* The first byte, if mapped here; valid while key and registration last. */
   weft_memory_type_t type;
   uint32_t gpu_native; /* As `native`, for local buffers in GPU memory. The others need the target's progress. */
+  uint64_t flags;      /* WEFT_RKEY_ bits. */
 } weft_rkey_attr_t;
 
 WEFT_API weft_status_t weft_rkey_query(weft_rkey_t* rkey, weft_rkey_attr_t* attr);

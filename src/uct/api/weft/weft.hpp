@@ -1,7 +1,8 @@
 // Weft for C++17 and later: owning handles and lambdas over weft.h, tag.h and gpu.h, which state the rules.
 //
 // Set-up throws weft::Error. Operations return their status, as back-pressure is no exception.
-// Destroy every Memory and Worker before its Context, and never a Worker from its own callback.
+// Destroy every Memory and Worker before its Context, and never a Worker from its own callback. A Completion or a
+// Receive that is in use must outlive its Worker, whose end cancels it: declare it first.
 #pragma once
 
 #include <weft/weft.h>
@@ -100,22 +101,25 @@ inline void close_endpoint(weft_endpoint_t* endpoint) noexcept { weft_endpoint_c
 }  // namespace detail
 
 // Counts operations in progress and remembers the first error, for one thread:
-//   completion.track(endpoint.get_zcopy(..., &completion));
+//   completion.track(worker.retry([&] { return key.get_zcopy(..., &completion); }));
 //   worker.wait([&] { return completion.done(); });
+//   completion.check();
 class Completion : public weft_completion_t {
  public:
   Completion() noexcept : weft_completion_t{&Completion::finish} {}
   Completion(const Completion&) = delete;
   Completion& operator=(const Completion&) = delete;
 
-  // Takes the result of a call that was given this completion, and passes it on.
+  // Takes the result of a call that was given this completion, and passes it on. An error is remembered, but
+  // back-pressure is not: that operation must be tried again.
   weft_status_t track(weft_status_t result) noexcept {
     if (result == WEFT_IN_PROGRESS) ++outstanding_;
+    if (result < WEFT_NO_RESOURCE) remember(result);
     return result;
   }
   [[nodiscard]] bool done() const noexcept { return outstanding_ == 0; }
   [[nodiscard]] weft_status_t status() const noexcept { return status_; }
-  // Throws the first error that an operation completed with.
+  // Throws the first error that an operation ended with.
   void check() const {
     if (status_ != WEFT_OK) throw Error(status_, message_.c_str());
   }
@@ -124,9 +128,12 @@ class Completion : public weft_completion_t {
   static void finish(weft_completion_t* base, weft_status_t status) noexcept {
     auto* self = static_cast<Completion*>(base);
     --self->outstanding_;
-    if (status == WEFT_OK || self->status_ != WEFT_OK) return;
-    self->status_ = status;
-    self->message_ = weft_last_error();
+    if (status != WEFT_OK) self->remember(status);
+  }
+  void remember(weft_status_t error) noexcept {
+    if (status_ != WEFT_OK) return;
+    status_ = error;
+    message_ = weft_last_error();
   }
 
   std::size_t outstanding_ = 0;

@@ -14,7 +14,7 @@ inline constexpr TransportCode kCode = 3;
 inline constexpr ucs::RangeSetting kGidIndex{
     {"WEFT_IB_GID_INDEX", "0-255",
      "The entries of a RoCE port's GID table to choose from, as ibv_devinfo -v numbers them. Of those, RoCE v2 is "
-     "preferred, then IPv4, then routable IPv6."},
+     "preferred, then an address of a network interface here, then a routable one, then IPv4."},
     255};
 
 inline constexpr ucs::CountSetting kPartition{
