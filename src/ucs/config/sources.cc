@@ -47,8 +47,9 @@ Result<Assignment> read_line(const text::TypedFile::Line& line) {
 Result<Source> read_file(const std::string& path, bool may_be_absent) {
   struct stat about {};
   if (stat(path.c_str(), &about) != 0) {
-    // After su, the home directory may still be another user's.
-    if (may_be_absent && (errno == ENOENT || errno == ENOTDIR || errno == EACCES)) return Source{};
+    // After su, the home directory may still be another user's. A batch job may have no ticket for one on NFS.
+    const bool is_barred = errno == EACCES || errno == EPERM || errno == EKEYEXPIRED;
+    if (may_be_absent && (errno == ENOENT || errno == ENOTDIR || is_barred)) return Source{};
   } else if (!S_ISREG(about.st_mode) && path != "/dev/null") {
     return fail(Status::kInvalid, "%s: settings can be read only from a regular file", path.c_str());
   }

@@ -1,7 +1,10 @@
 // What settings accept, where their values come from, and what they say of bad ones.
+#include <sys/syscall.h>
+
 #include <array>
 
-#include "support.h"
+#include "cache_support.h"
+#include "support/confinement.h"
 #include "ucs/config/settings.h"
 #include "ucs/sys/log.h"
 #include "ucs/sys/text.h"
@@ -131,6 +134,16 @@ TEST(Settings, UnknownNameWarnsInTheEnvironmentAndFailsFromTheCaller) {
   EXPECT_EQ(join(settings.warnings(), "|"), advice);
   EXPECT_TRUE(fails_with(read({"WEFT_SZIE=1"}, {}).status(), Status::kInvalid, advice));
   EXPECT_TRUE(fails_with(read({"WEFT_SIZE"}, {}).status(), Status::kInvalid, "must have the form WEFT_NAME=value"));
+}
+
+TEST(Settings, AHomeThatIsBarredHasNoFileButOneThatIsBrokenIsAnError) {
+  for (const int error : {EACCES, EPERM, EKEYEXPIRED, EIO}) {
+    in_new_process([&] {
+      test::deny_system_calls({SYS_newfstatat, SYS_openat}, error);
+      const Status status = read({}, {"HOME=/home/user"}).status();
+      EXPECT_EQ(status, error == EIO ? Status::kInvalid : Status::kOk);
+    });
+  }
 }
 
 TEST(Settings, OverlongValueIsRefusedAndControlCharactersAreNotEchoed) {
