@@ -81,6 +81,19 @@ def test_a_file_that_will_not_do_is_refused_at_once(perftest, tmp_path, flags, c
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("batch", "a\n" * 101)]
 
 
+@pytest.mark.parametrize("flags", ["-x tpc", "-x tcp -d absent0"])
+def test_a_transport_or_device_that_is_not_there_is_named_with_its_line(perftest, tmp_path, flags):
+    (tmp_path / "batch").write_text(f"good\nbad {flags}\n")
+    errors = perftest("-l -t get -n 3 -b batch", status=1).stderr
+    assert "bad (batch, line 2): " in errors and flags.split()[-1] in errors
+
+
+def test_transports_and_devices_have_any_letter_case(perftest, tmp_path):
+    (tmp_path / "batch").write_text("a -x SHM -d MEMORY\nb -x TCP -d LO\n")
+    tests = json.loads(perftest("-l -t get -n 3 -b batch --json -").stdout)["tests"]
+    assert [(test["transport"], test["device"]) for test in tests] == [("shm", "memory"), ("tcp", "lo")]
+
+
 def test_json_has_the_figures_of_the_table(perftest, tmp_path):
     rows = table(perftest("--pair -t put_bw -s 1k:4k -n 100 -R 90 --json r.json"))
     report = json.loads((tmp_path / "r.json").read_text())
@@ -96,9 +109,9 @@ def test_json_has_the_figures_of_the_table(perftest, tmp_path):
 
 def test_a_failure_names_its_test_and_keeps_what_was_measured(perftest, tmp_path):
     (tmp_path / "batch").write_text("fine -s 8\nhuge -s 1M -D short\nnever -s 8\n")
-    assert "huge: " in perftest("--pair -t am_bw -n 3 -b batch --json r.json", status=1).stderr
+    assert "huge (batch, line 2): " in perftest("--pair -t am_bw -n 3 -b batch --json r.json", status=1).stderr
     kept = (tmp_path / "r.json").read_text()
-    assert [test["names"] for test in json.loads(kept)["tests"]] == [["fine"]] and json.loads(kept)["error"].startswith("huge: ")
+    assert [test["names"] for test in json.loads(kept)["tests"]] == [["fine"]] and json.loads(kept)["error"].startswith("huge ")
     perftest("--pair -t am_bw -s 1M -D short --json r.json", status=1)
     assert (tmp_path / "r.json").read_text() == kept
 
@@ -130,7 +143,7 @@ def test_a_full_disk_is_an_error(perftest):
 def test_a_full_disk_does_not_hide_the_failure_of_a_test(perftest, tmp_path):
     (tmp_path / "batch").write_text("fine -s 8\nhuge -s 1M -D short\n")
     errors = perftest("-l -t am_bw -x shm -n 3 -w 0 -b batch --json /dev/full", status=1).stderr
-    assert "cannot write /dev/full: No space left" in errors and "huge: " in errors
+    assert "cannot write /dev/full: No space left" in errors and "huge (" in errors
 
 
 def test_a_curve_is_named_by_its_flags_and_only_with_what_xml_can_hold(perftest, tmp_path):

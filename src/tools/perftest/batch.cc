@@ -80,7 +80,7 @@ std::vector<Test> plan_tests(const std::vector<TypedFlag>& flags, std::span<cons
   std::vector<Test> tests;
   tests.reserve(drafts.size());
   for (const Draft& draft : drafts) {
-    tests.push_back({draft.names, draft.flags, at(draft.places, [&] { return make_test(draft.flags); })});
+    tests.push_back({draft.names, draft.flags, at(draft.places, [&] { return make_test(draft.flags); }), draft.places});
   }
   return tests;
 }

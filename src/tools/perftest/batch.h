@@ -18,10 +18,11 @@ struct Test {
   std::vector<std::string> names;  // One from each batch file.
   std::vector<TypedFlag> flags;
   TestSpec spec;
+  std::string places;  // The file and line of each name.
 };
 
 // Each line of a file is a name and flags, which add to those before. Several files give every combination of their
-// lines. All are checked here, so that no mistake shows only after an hour.
+// lines. All flags are checked here, so that only what depends on the machine can fail after an hour.
 [[nodiscard]] std::vector<Test> plan_tests(const std::vector<TypedFlag>& flags,
                                            std::span<const weft::text::TypedFile> files);
 

@@ -100,7 +100,7 @@ void Report::save(const std::string& error) {
 }
 
 void Report::fail(std::string reason) {
-  if (test_ != nullptr && !test_->names.empty()) reason = test_->name() + ": " + reason;
+  if (test_ != nullptr && !test_->names.empty()) reason = test_->name() + " (" + test_->places + "): " + reason;
   erase_line();
   try {
     save(reason);
