@@ -42,10 +42,11 @@ def test_no_function_or_struct_has_changed(release, today, tmp_path):
 
 
 @every_release
-def test_no_constant_has_changed(release, today):
-    promised = set((release / "constants").read_text().splitlines())
-    assert "WEFT_MORE 1" in promised
-    assert promised - set((today / "constants").read_text().splitlines()) == set()
+@pytest.mark.parametrize("file, sample", [("constants", "WEFT_MORE 1"), ("tools", "weft_perftest csv, column 00: iterations")], ids=["constants", "tools"])
+def test_no_constant_flag_column_or_json_member_has_changed(release, today, file, sample):
+    promised = set((release / file).read_text().splitlines())
+    assert sample in promised
+    assert promised - set((today / file).read_text().splitlines()) == set()
 
 
 def test_a_field_that_has_moved_is_noticed(today, tmp_path):

@@ -38,7 +38,7 @@ def test_an_address_names_its_worker(weft, stored):
 def test_a_key_describes_its_range(weft, stored):
     address = weft.pack("worker_address", weft.worker)
     key = weft.make("rkey_unpack", weft.make("connect", weft.worker, address, len(address), None), stored["key"], len(stored["key"]))
-    attr = c.create_string_buffer(struct.pack("N", 56), 56)
+    attr = c.create_string_buffer(struct.pack("N", 64), 64)
     weft.rkey_query(key, attr)
     assert struct.unpack_from("8xQQI", attr) == tuple(RANGE.values())
 
@@ -60,9 +60,13 @@ def test_a_handshake_is_welcomed_and_its_message_delivered(weft, stored):
 
 
 def test_a_file_of_settings_is_read_whole(prefix, release):
-    printed = run(prefix / "bin/weft_info", "-c", env={"WEFT_CONFIG_FILE": str(release / "weft.conf")})
+    file = release / "weft.conf"
+    printed = run(prefix / "bin/weft_info", "-c", env={"WEFT_CONFIG_FILE": str(file)})
     assert printed.stderr == ""
-    assert set((release / "weft.conf").read_text().splitlines()) - set(printed.stdout.splitlines()) == {"WEFT_CONFIG_FILE="}
+    assert set(file.read_text().splitlines()) - set(printed.stdout.splitlines()) == {"WEFT_CONFIG_FILE="}
+    settings = json.loads(run(prefix / "bin/weft_info", "-jc", env={"WEFT_CONFIG_FILE": str(file)}).stdout)["settings"]
+    given = [line.split("=")[0] for line in file.read_text().splitlines() if not line.endswith("=")]
+    assert given and [name for name in given if str(file) not in settings[name]["origin"]] == []
 
 
 def test_a_batch_file_runs(prefix, release):

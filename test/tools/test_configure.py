@@ -1,6 +1,7 @@
 """configure says what it will build and why not the rest, and the tarball holds the whole project."""
 
 import re
+import shutil
 
 import pytest
 from commands import run
@@ -42,6 +43,21 @@ def test_without_leaves_a_part_out(configure, tmp_path):
     commands = run("make", "--dry-run", "all", "test-programs", cwd=tmp_path).stdout
     assert "weft_info" in commands
     assert "mca_btl_weft.la" not in commands and "test/gtest" not in commands
+
+
+def test_a_build_is_known_by_its_headers_and_flags_but_not_by_its_place(tarball, tmp_path):
+    """A module is opened only by a library whose build has the same description."""
+    copy = shutil.copytree(tarball, tmp_path / "copy")
+
+    def describe(source, flags):
+        run(source / "configure", "--quiet", *NOTHING_OPTIONAL, f"CXXFLAGS={flags} -ffile-prefix-map={source}=.", cwd=tmp_path)
+        return set(re.search(r'WEFT_BUILD_INFO "(.*)"', (tmp_path / "config.h").read_text())[1].split(r"\n"))
+
+    first = describe(tarball, "-O1")
+    assert describe(copy, "-O1") == first
+    with (copy / "src/uct/base/transport.h").open("a") as header:
+        header.write("struct Another;\n")
+    assert {line.split(":")[0] for line in describe(copy, "-O2") - first} == {"flags", "headers"}
 
 
 def test_with_insists_on_a_part(configure):
