@@ -207,25 +207,31 @@ TEST_P(EveryPathBetweenProcesses, AForkDuringTrafficLeavesTheParentUnharmedAndTh
       });
 }
 
+// First the link awaits its answer, and then only the key of a second allocation.
 TEST_P(EveryPathBetweenProcesses, TheAnswerForAProvisionalKeyWakesAWaiter) {
   run(
       [](Side& initiator) {
-        const Bytes key = initiator.hear_bytes();
+        const std::vector keys{initiator.hear_bytes(), initiator.hear_bytes()};
         const auto target = initiator.hear<pid_t>();
-        expect_system(kill(target, SIGSTOP) == 0);
-        initiator.until([&] { return is_stopped(target); });
-        const Remote remote = initiator.connect().unpack(key);
-        const std::jthread waker([&] {
-          std::this_thread::sleep_for(50ms);
-          expect_system(kill(target, SIGCONT) == 0);
-        });
-        const auto is_final = [&] { return query(weft_rkey_query, remote.rkey).flags == 0; };
-        const auto deadline = Clock::now() + kPatience;
-        expect_ok(wait_for(initiator.worker(), kPatience, is_final));
-        EXPECT_LT(Clock::now(), deadline);
-        EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, initiator.path().native);
+        std::optional<Link> link;
+        for (const Bytes& key : keys) {
+          expect_system(kill(target, SIGSTOP) == 0);
+          initiator.until([&] { return is_stopped(target); });
+          if (!link) link = initiator.connect();
+          const Remote remote = link->unpack(key);
+          const std::jthread waker([&] {
+            std::this_thread::sleep_for(50ms);
+            expect_system(kill(target, SIGCONT) == 0);
+          });
+          const auto is_final = [&] { return query(weft_rkey_query, remote.rkey).flags == 0; };
+          const auto deadline = Clock::now() + kPatience;
+          expect_ok(wait_for(initiator.worker(), kPatience, is_final));
+          EXPECT_LT(Clock::now(), deadline);
+          EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, initiator.path().native);
+        }
       },
       [](Side& target) {
+        target.expose(8);
         target.expose(8);
         target.tell(getpid());
       });
