@@ -44,7 +44,7 @@ def test_two_ranks_on_one_host_split_their_cpus(provided, prefix):
         print(f"rank {os.environ['PMIX_RANK']} had {os.sched_getaffinity(pid)}")"""
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     job = provided.attempt(2, sys.executable, "-c", wrapper, prefix / "bin/weft_perftest", *f"-t get -n 5 -w 0 -c {first},{last}".split())
-    assert dict(re.findall(r"rank (\d) had \{(.*)\}", job.output)) == {"1": str(first), "0": str(last)}
+    assert dict(re.findall(r"rank (\d) had \{(.*?)\}", job.output)) == {"1": str(first), "0": str(last)}
 
 
 @mpis()
