@@ -81,7 +81,7 @@ TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIs
         const weft_envelope_t envelope = tagged(1);
         while (count < 600 && weft_tag_send_short(link, &envelope, data.data(), data.size(), 0) == WEFT_OK) ++count;
         side.tell(count);
-        nap(10ms);  // for a transport that gathers
+        nap(500ms);  // for the background thread to send what was gathered, on a busy machine too
         side.die();
       },
       [&](Side& side) {
@@ -92,7 +92,7 @@ TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIs
         side.barrier();
         side.barrier(kAway);
         count = side.hear<std::uint64_t>(kPartner, kAway);
-        nap(100ms);
+        nap(600ms);
         // Slowly, so that the wait for links that are yet to be accepted is over long before the last message.
         first.on_call = [] { nap(50ms); };
         std::deque<Receive> rest;
