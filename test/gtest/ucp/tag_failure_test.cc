@@ -68,6 +68,7 @@ TEST_P(EveryTransport, AProbeLearnsThatThePeerItNamesIsDead) {
 
 // The named endpoint fails while the messages are still in the link that the peer opened.
 TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIsGivenUp) {
+  set("WEFT_SHM_RING_SIZE=256k");  // so that the messages take many calls of progress
   expect_deaths();
   std::uint64_t count = 0;
   run(
@@ -79,24 +80,25 @@ TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIs
         side.barrier(kAway);
         const Bytes data = pattern(8, 1);
         const weft_envelope_t envelope = tagged(1);
-        while (count < 600 && weft_tag_send_short(link, &envelope, data.data(), data.size(), 0) == WEFT_OK) ++count;
+        while (count < 2000 && weft_tag_send_short(link, &envelope, data.data(), data.size(), 0) == WEFT_OK) ++count;
         side.tell(count);
         nap(500ms);  // for the background thread to send what was gathered, on a busy machine too
         side.die();
       },
       [&](Side& side) {
         const Link link = side.connect();
+        Send(side, link, 0, 0).await();  // an endpoint that is unused would not notice the death
         link.flush();
-        Receive first(side, exactly(1, link), 8);
+        const Receive first(side, exactly(1, link), 8);
         const Receive never(side, exactly(2, link), 8);
         side.barrier();
         side.barrier(kAway);
         count = side.hear<std::uint64_t>(kPartner, kAway);
         nap(600ms);
         // Slowly, so that the wait for links that are yet to be accepted is over long before the last message.
-        first.on_call = [] { nap(50ms); };
         std::deque<Receive> rest;
         while (rest.size() + 2 < count) rest.emplace_back(side, exactly(1, link), 8);
+        for (size_t index = 0; index < rest.size(); index += 200) rest[index].on_call = [] { nap(30ms); };
         expect_gone(never.outcome());
         first.expect(1, 8);
         for (const Receive& receive : rest) receive.expect(1, 8);
