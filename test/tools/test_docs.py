@@ -132,9 +132,9 @@ def test_the_readmes_figures_are_those_of_the_benchmarks():
 
 
 def test_what_is_said_of_32_threads_is_what_the_benchmarks_gave():
-    assert "about half the rate of one, at worst" in (TOP / "docs/threads.md").read_text()
+    assert "from half the rate of one to 1.3 times it" in (TOP / "docs/threads.md").read_text()
     ratios = [figures_of(f"threads/32-{row}")[2] for row in ("messages", "messages-everywhere", "puts")]
-    assert 0.4 <= min(ratios) <= 0.6
+    assert (round(min(ratios), 1), round(max(ratios), 1)) == (0.5, 1.3)
 
 
 def test_the_tutorials_code_is_that_of_the_examples():
