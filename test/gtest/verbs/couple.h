@@ -39,15 +39,18 @@ class Couple {
 
     Bytes data = pattern(length, 1);
     const weft_iov_t piece = {data.data(), data.size(), nullptr};
-    weft_status_t status = weft_am_zcopy(endpoint, kId, &piece, 1, 0, nullptr);
+    // The last exchange may have left every buffer of a small pool unacknowledged, which is back-pressure.
+    const auto send = [&] { return weft_am_zcopy(endpoint, kId, &piece, 1, 0, nullptr); };
+    const auto is_error = [](weft_status_t status) { return status < WEFT_OK && status != WEFT_NO_RESOURCE; };
+    weft_status_t status = send();
     received_ = 0;
-    for (const auto deadline = Clock::now() + kPatience; status >= WEFT_OK && received_ == 0;) {
+    for (const auto deadline = Clock::now() + kPatience; !is_error(status) && received_ == 0;) {
       if (Clock::now() > deadline) fail("it hangs: " + description_of(workers_[0]) + description_of(workers_[1]));
       for (int i = 0; i < 64; ++i) weft_worker_progress(workers_[0]);  // so that packets pile up at the receiver
       wait_for(workers_[1], 1ms, [&] { return received_ != 0; });
-      status = weft_endpoint_fence(endpoint, 0);
+      status = status == WEFT_NO_RESOURCE ? send() : weft_endpoint_fence(endpoint, 0);
     }
-    std::string error = status < WEFT_OK ? weft_last_error() : "";
+    std::string error = is_error(status) ? weft_last_error() : "";
     if (error.empty() && received_ != length) fail("the message has another length");
     expect_accepted(weft_endpoint_close(endpoint, WEFT_CLOSE_FORCE, nullptr));
     return error;
