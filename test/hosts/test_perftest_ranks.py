@@ -79,6 +79,25 @@ def test_a_job_that_cannot_run_ends_with_the_reason(launch, ranks, flags, cause)
     assert job.status != 0 and cause in job.output
 
 
+# A launcher need not end a job whose rank has failed, and Hydra does so only if it wins a race. Here neither can.
+STATUS_OF_EACH = ("sh", "-c", '"$@"; echo "rank $PMI_RANK$PMIX_RANK ended with $?"; touch $$.ended; '
+                              'until [ "$(ls *.ended | wc -l)" = 2 ]; do sleep 0.05; done', "sh")
+
+
+@mpis("mpich5", "ompi4")
+@pytest.mark.parametrize("flags, statuses, causes", [
+    ("", "20", ["name a test with -t"]),
+    ("-b absent", "20", ["absent"]),
+    ("-t get -p 4000", "11", ["Address already in use", "rank 1 has failed"]),
+    (f"-t get -c {min(os.sched_getaffinity(0))},4000 --wait 0.1", "11", ["cannot run on CPU 4000", "rank 0 has not connected"])])
+def test_a_rank_ends_by_itself_when_the_other_fails_before_they_are_connected(provided, prefix, flags, statuses, causes):
+    holder = "import os, socket, sys; held = socket.create_server(('', 4000)); os.spawnvp(os.P_WAIT, sys.argv[1], sys.argv[1:])"
+    job = provided.using(enclosure=[*provided.enclosure, sys.executable, "-c", holder]).attempt(
+        2, *STATUS_OF_EACH, prefix / "bin/weft_perftest", *flags.split())
+    assert dict(re.findall(r"rank (\d) ended with (\d+)", job.output)) == dict(zip("01", statuses))
+    assert [cause for cause in causes if cause not in job.output] == []
+
+
 @mpis("mpich5", "ompi4")
 def test_each_rank_can_have_a_log_of_its_own(launch, tmp_path):
     assert launch(2, "-t am_lat -n 20", variables={"WEFT_LOG_FILE": "rank-%r.log"}).status == 0

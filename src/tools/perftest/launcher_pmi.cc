@@ -35,11 +35,10 @@ class Pmi final : public Launcher {
   Pmi() : socket_(static_cast<int>(number_in("PMI_FD"))) {
     rank_ = number_in("PMI_RANK");
     size_ = number_in("PMI_SIZE");
-    // At once, as Hydra ends a job whose rank has failed only if that rank had joined it.
-    if (size_ == 2) ask("init pmi_version=1 pmi_subversion=1", "response_to_init");
   }
 
   std::string exchange(const std::string& value) override {
+    ask("init pmi_version=1 pmi_subversion=1", "response_to_init");
     const std::string store = value_in(ask("get_my_kvsname", "my_kvsname"), "kvsname");
     const auto place = [&](unsigned rank) { return format("kvsname=%s key=weft_perftest_%u", store.c_str(), rank); };
     ask("put " + place(rank_) + " value=" + value, "put_result");

@@ -10,7 +10,6 @@ namespace perftest {
 namespace {
 
 constexpr std::size_t kMostVisitors = 64;
-constexpr Duration kGreetingTime = std::chrono::seconds(3);
 
 // A connection that has not greeted yet.
 struct Visitor {
@@ -24,22 +23,23 @@ class Lobby {
  public:
   Lobby(Descriptor listener, std::string token) : listener_(std::move(listener)), token_(std::move(token)) {}
 
-  Client await_client() {
-    while (true) {
-      wait();
-      if (std::optional<Client> client = hear_visitors()) return std::move(*client);
+  std::optional<Client> await_client(Time deadline) {
+    while (Clock::now() < deadline) {
+      wait(deadline);
+      if (std::optional<Client> client = hear_visitors()) return client;
       // One at a time, so that a flood cannot push a client out before it has been heard.
       admit_one();
     }
+    return std::nullopt;
   }
 
  private:
   using Visitors = std::list<Visitor>;  // The oldest first.
 
-  void wait() const {
+  void wait(Time deadline) const {
     std::vector<pollfd> watched = {{listener_.get(), POLLIN, 0}};
     for (const Visitor& visitor : visitors_) watched.push_back({visitor.socket.get(), POLLIN, 0});
-    poll_until(watched, visitors_.empty() ? Clock::now() + std::chrono::hours(1) : visitors_.front().deadline);
+    poll_until(watched, visitors_.empty() ? deadline : std::min(deadline, visitors_.front().deadline));
   }
 
   std::optional<Client> hear_visitors() {
@@ -88,8 +88,8 @@ class Lobby {
 
 }  // namespace
 
-Client await_client(Descriptor listener, const std::string& token) {
-  return Lobby(std::move(listener), token).await_client();
+std::optional<Client> await_client(Descriptor listener, const std::string& token, Time deadline) {
+  return Lobby(std::move(listener), token).await_client(deadline);
 }
 
 }  // namespace perftest

@@ -7,13 +7,16 @@
 
 namespace perftest {
 
+constexpr Duration kGreetingTime = std::chrono::seconds(3);
+
 struct Client {
   Control control;
   TestSpec test;
 };
 
 // Waits for the first connection that greets properly. Each of the others is dropped with a line on standard error,
-// and holds nobody up.
-[[nodiscard]] Client await_client(Descriptor listener, const std::string& token);
+// and holds nobody up. Empty if the deadline comes first.
+[[nodiscard]] std::optional<Client> await_client(Descriptor listener, const std::string& token,
+                                                 Time deadline = Time::max());
 
 }  // namespace perftest

@@ -1,10 +1,11 @@
 // The server listens on a port. Through the launcher it tells the client "HOST,TOKEN,PORT,ADDRESS,...", where HOST
-// is a hash of its host's name, and the client tells it "HOST".
+// is a hash of its host's name, and the client tells it "HOST". A rank that has failed says "withdrawn" instead.
 #include "ranks.h"
 
 #include <cstdlib>
 #include <functional>
 #include <random>
+#include <utility>
 
 #include "cpus.h"
 #include "lobby.h"
@@ -14,6 +15,8 @@
 namespace perftest {
 namespace {
 
+constexpr const char* kWithdrawn = "withdrawn";
+
 std::string random_token() {
   std::random_device source;
   return format("%08x%08x%08x%08x", source(), source(), source(), source());
@@ -21,32 +24,9 @@ std::string random_token() {
 
 std::string host_mark() { return format("%zx", std::hash<std::string>()(host_name())); }
 
-Meeting meet_client(std::unique_ptr<Launcher> launcher, std::span<const unsigned> cpus, std::uint16_t port) {
-  Descriptor listener = listen_on(port);
-  const std::string token = random_token();
-  std::string card = format("%s,%s,%u", host_mark().c_str(), token.c_str(), local_port(listener));
-  for (const std::string& address : own_addresses()) {
-    if (card.size() + address.size() < Launcher::kLongestValue) card += "," + address;
-  }
-  const bool shares_host = launcher->exchange(card) == host_mark();
-  launcher.reset();
-  run_on(shares_host ? server_half(cpus) : cpus);
-  Client client = await_client(std::move(listener), token);
-  return {std::move(client.control), token, std::move(client.test)};
-}
-
-Meeting meet_server(std::unique_ptr<Launcher> launcher, std::span<const unsigned> cpus, Duration patience) {
-  const std::string card = launcher->exchange(host_mark());
-  launcher.reset();
-  const std::vector<std::string_view> parts = split(card, ',');
-  if (parts.size() < 3) throw Failure(format(R"(cannot understand rank 1: it sent "%s")", printable(card).c_str()));
-  const bool shares_host = parts[0] == host_mark();
-  std::vector<std::string> hosts(parts.begin() + 3, parts.end());
-  if (shares_host) hosts.insert(hosts.begin(), {"127.0.0.1"});
-  if (hosts.empty()) throw Failure("rank 1 is on another host, which has no IP address");
-  run_on(shares_host ? client_half(cpus) : cpus);
-  const auto port = static_cast<std::uint16_t>(parse_count(parts[2], 1, UINT16_MAX));
-  return {Control(dial(hosts, port, patience), "server"), std::string(parts[1]), std::nullopt};
+// Lets the launcher go even if it fails, so that nothing asks it again.
+std::string exchange_once(std::unique_ptr<Launcher>& launcher, const std::string& value) {
+  return std::exchange(launcher, nullptr)->exchange(value);
 }
 
 }  // namespace
@@ -59,9 +39,44 @@ std::unique_ptr<Launcher> Launcher::find() {
   // NOLINTEND(concurrency-mt-unsafe)
 }
 
-Meeting meet(std::unique_ptr<Launcher> launcher, const CommandLine& line) {
-  if (launcher->rank() == 0) return meet_server(std::move(launcher), line.cpus, line.patience);
-  return meet_client(std::move(launcher), line.cpus, line.port.value_or(0));
+std::optional<Meeting> meet_client(std::unique_ptr<Launcher>& launcher, const CommandLine& line) {
+  Descriptor listener = listen_on(line.port.value_or(0));
+  const std::string token = random_token();
+  const std::vector<std::string> addresses = own_addresses();
+  std::string card = format("%s,%s,%u", host_mark().c_str(), token.c_str(), local_port(listener));
+  for (const std::string& address : addresses) {
+    if (card.size() + address.size() < Launcher::kLongestValue) card += "," + address;
+  }
+  const std::string client_host = exchange_once(launcher, card);
+  if (client_host == kWithdrawn) return std::nullopt;
+  run_on(client_host == host_mark() ? server_half(line.cpus) : line.cpus);
+
+  const Duration patience = longest_dial(addresses.size() + 1, line.patience) + kGreetingTime;
+  std::optional<Client> client = await_client(std::move(listener), token, Clock::now() + patience);
+  if (!client) throw Failure(format("rank 0 has not connected in %.0f seconds (see --wait)", seconds(patience)));
+  return Meeting{std::move(client->control), token, std::move(client->test)};
+}
+
+Meeting meet_server(std::unique_ptr<Launcher>& launcher, const CommandLine& line) {
+  const std::string card = exchange_once(launcher, host_mark());
+  if (card == kWithdrawn) throw Failure("rank 1 has failed, and has said why");
+  const std::vector<std::string_view> parts = split(card, ',');
+  if (parts.size() < 3) throw Failure(format(R"(cannot understand rank 1: it sent "%s")", printable(card).c_str()));
+  const bool shares_host = parts[0] == host_mark();
+  std::vector<std::string> hosts(parts.begin() + 3, parts.end());
+  if (shares_host) hosts.insert(hosts.begin(), {"127.0.0.1"});
+  if (hosts.empty()) throw Failure("rank 1 is on another host, which has no IP address");
+  run_on(shares_host ? client_half(line.cpus) : line.cpus);
+  const auto port = static_cast<std::uint16_t>(parse_count(parts[2], 1, UINT16_MAX));
+  return {Control(dial(hosts, port, line.patience), "server"), std::string(parts[1]), std::nullopt};
+}
+
+void withdraw(Launcher& launcher) {
+  try {
+    if (launcher.size() == 2) static_cast<void>(launcher.exchange(kWithdrawn));
+  } catch (const std::exception& failure) {
+    complain(failure.what());
+  }
 }
 
 }  // namespace perftest

@@ -16,7 +16,12 @@ struct Meeting {
   std::optional<TestSpec> first_test;  // For the server.
 };
 
-// Connects the two, and lets the launcher go. On one host each takes its half of the CPUs, as with --pair.
-[[nodiscard]] Meeting meet(std::unique_ptr<Launcher> launcher, const CommandLine& line);
+// These connect the two, and let the launcher go. On one host each takes its half of the CPUs, as with --pair.
+[[nodiscard]] Meeting meet_server(std::unique_ptr<Launcher>& launcher, const CommandLine& line);
+// Empty if the client has withdrawn, so that its message and exit status are those of the job.
+[[nodiscard]] std::optional<Meeting> meet_client(std::unique_ptr<Launcher>& launcher, const CommandLine& line);
+
+// For a rank that has failed before it could meet the other. A launcher may leave that one waiting.
+void withdraw(Launcher& launcher);
 
 }  // namespace perftest

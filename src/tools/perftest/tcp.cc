@@ -163,4 +163,8 @@ Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Durat
              printable(names.front()).c_str(), port, seconds(patience), error_text(error).c_str()));
 }
 
+Duration longest_dial(std::size_t addresses, Duration patience) {
+  return patience + static_cast<int>(addresses) * std::min(kAttemptTime, patience) + kRetryPause;
+}
+
 }  // namespace perftest
