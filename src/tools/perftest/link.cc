@@ -82,12 +82,8 @@ void Link::connect(const weft::Bytes& address, const weft::Bytes& key, bool loop
   key_ = weft::RemoteKey(endpoint_, key);
 }
 
-// A condition must not throw, so a query that fails ends the wait, and path() reports it.
 bool Link::settles_within(Duration patience) const {
-  return worker_.wait_for(patience, [&] {
-    auto key = weft::sized<weft_rkey_attr_t>();
-    return weft_rkey_query(key_.get(), &key) != WEFT_OK || (key.flags & WEFT_RKEY_PROVISIONAL) == 0;
-  });
+  return worker_.wait_for(patience, [&] { return (key_.query().flags & WEFT_RKEY_PROVISIONAL) == 0; });
 }
 
 Path Link::path() const {

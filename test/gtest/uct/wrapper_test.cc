@@ -259,6 +259,25 @@ TEST(Wrapper, WaitsRetriesAndKeepsHandlersAcrossAMove) {
   });
 }
 
+TEST(Wrapper, WhatAConditionThrowsEndsItsWaitAndReachesTheCaller) {
+  run_process([] {
+    const Context context;
+    const Worker worker(context);
+    int calls = 0;
+    const auto fails_later = [&] {
+      if (++calls % 3 == 0) throw Error(WEFT_ERR_EXISTS, "the caller's own");
+      worker.signal();
+      return false;
+    };
+    expect_thrown([&] { worker.wait(fails_later); }, WEFT_ERR_EXISTS, {"the caller's own"});
+    expect_thrown([&] { static_cast<void>(worker.wait_for(kPatience, fails_later)); }, WEFT_ERR_EXISTS, {});
+    expect_thrown([&] { worker.retry([&] { return fails_later() ? WEFT_OK : WEFT_NO_RESOURCE; }); }, WEFT_ERR_EXISTS,
+                  {});
+    EXPECT_EQ(calls, 9);
+    EXPECT_TRUE(worker.wait_for(kPatience, [&] { return ++calls > 9; }));
+  });
+}
+
 TEST(Wrapper, HandlesEndWhatTheyOwn) {
   run_process([] {
     Pair pair;

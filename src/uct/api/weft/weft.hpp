@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -315,7 +316,7 @@ class Worker {
     return info;
   }
 
-  // Progresses until `done()` holds, which must not throw. False if the time ran out first.
+  // Progresses until `done()` holds or throws. False if the time ran out first.
   template <class Condition>
   [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout, Condition done) const {
     return wait_within(std::max<std::int64_t>(timeout.count(), 0), done);
@@ -347,8 +348,18 @@ class Worker {
 
   template <class Condition>
   [[nodiscard]] bool wait_within(std::int64_t nanoseconds, Condition& done) const {
-    const auto call = [](void* condition) noexcept { return (*static_cast<Condition*>(condition))() ? 1 : 0; };
-    const weft_status_t status = weft_worker_wait(get(), call, &done, nanoseconds);
+    std::exception_ptr thrown;  // it cannot pass through the library
+    auto is_over = [&]() noexcept {
+      try {
+        return thrown || done();
+      } catch (...) {
+        thrown = std::current_exception();
+        return true;
+      }
+    };
+    const auto call = [](void* condition) noexcept { return (*static_cast<decltype(is_over)*>(condition))() ? 1 : 0; };
+    const weft_status_t status = weft_worker_wait(get(), call, &is_over, nanoseconds);
+    if (thrown) std::rethrow_exception(thrown);
     return status != WEFT_ERR_TIMED_OUT && check(status) == WEFT_OK;
   }
   static weft_worker_params_t with_mode(weft_thread_mode_t mode) noexcept {
