@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <deque>
 
 #include "support/usage.h"
@@ -68,7 +69,8 @@ TEST_P(EveryTransport, AProbeLearnsThatThePeerItNamesIsDead) {
 
 // The named endpoint fails while the messages are still in the link that the peer opened.
 TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIsGivenUp) {
-  set("WEFT_SHM_RING_SIZE=256k");  // so that the messages take many calls of progress
+  // So that the messages take many calls of progress. A path that is about a small ring keeps it.
+  if (std::strstr(path().settings, "WEFT_SHM_RING_SIZE") == nullptr) set("WEFT_SHM_RING_SIZE=256k");
   expect_deaths();
   std::uint64_t count = 0;
   run(
