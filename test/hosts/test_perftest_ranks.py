@@ -89,13 +89,15 @@ STATUS_OF_EACH = ("sh", "-c", '"$@"; echo "rank $PMI_RANK$PMIX_RANK ended with $
     ("", "20", ["name a test with -t"]),
     ("-b absent", "20", ["absent"]),
     ("-t get -p 4000", "11", ["Address already in use", "rank 1 has failed"]),
-    (f"-t get -c {min(os.sched_getaffinity(0))},4000 --wait 0.1", "11", ["cannot run on CPU 4000", "rank 0 has not connected"])])
+    (f"-t get -c {min(os.sched_getaffinity(0))},4000 --wait 0.1", "11", ["cannot run on CPU 4000", "rank 0 has not connected"]),
+    (f"-t get -c 4000,{min(os.sched_getaffinity(0))} --wait 0.1", "11", ["cannot run on CPU 4000"])])
 def test_a_rank_ends_by_itself_when_the_other_fails_before_they_are_connected(provided, prefix, flags, statuses, causes):
     holder = "import os, socket, sys; held = socket.create_server(('', 4000)); os.spawnvp(os.P_WAIT, sys.argv[1], sys.argv[1:])"
     job = provided.using(enclosure=[*provided.enclosure, sys.executable, "-c", holder]).attempt(
         2, *STATUS_OF_EACH, prefix / "bin/weft_perftest", *flags.split())
     assert dict(re.findall(r"rank (\d) ended with (\d+)", job.output)) == dict(zip("01", statuses))
     assert [cause for cause in causes if cause not in job.output] == []
+    assert "Start weft_perftest" not in job.output  # which is advice for a client that has no launcher
 
 
 @mpis("mpich5", "ompi4")

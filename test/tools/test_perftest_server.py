@@ -79,7 +79,7 @@ def test_a_client_waits_for_a_server_that_is_starting(perftest, closed_port):
 
 def test_a_client_gives_up_on_a_server_that_never_starts(perftest, closed_port):
     result = perftest(f"127.0.0.1 -p {closed_port} --wait 0.1 {QUICK}", status=1)
-    assert f"no server at 127.0.0.1 port {closed_port} in 0.1 seconds: Connection refused" in result.stderr
+    assert f"no server at 127.0.0.1 port {closed_port} in 0.1 seconds: Connection refused. Start weft_perftest" in result.stderr
 
 
 def test_a_port_in_use_is_named(perftest):

@@ -46,7 +46,8 @@ void measure(const CommandLine& line, std::span<const Test> tests, std::unique_p
   if (line.loopback) return run_in_loopback(tests, report);
   if (const TestSpec& first = tests.front().spec; first.uses_gpu())
     static_cast<void>(weft::Context(settings_for(first)).gpus());  // before waiting for a server
-  Control control(dial({line.host}, line.port.value_or(kUsualPort), line.patience), "server");
+  const char* advice = "Start weft_perftest there with no host argument.";
+  Control control(dial({line.host}, line.port.value_or(kUsualPort), line.patience, advice), "server");
   run_as_client(tests, control, report, "", line.patience);
 }
 

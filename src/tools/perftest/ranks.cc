@@ -68,7 +68,8 @@ Meeting meet_server(std::unique_ptr<Launcher>& launcher, const CommandLine& line
   if (hosts.empty()) throw Failure("rank 1 is on another host, which has no IP address");
   run_on(shares_host ? client_half(line.cpus) : line.cpus);
   const auto port = static_cast<std::uint16_t>(parse_count(parts[2], 1, UINT16_MAX));
-  return {Control(dial(hosts, port, line.patience), "server"), std::string(parts[1]), std::nullopt};
+  const char* advice = "Unless rank 1 has said why it failed, open a port in its host's firewall, and name it with -p.";
+  return {Control(dial(hosts, port, line.patience, advice), "server"), std::string(parts[1]), std::nullopt};
 }
 
 void withdraw(Launcher& launcher) {

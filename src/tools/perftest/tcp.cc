@@ -139,7 +139,7 @@ std::vector<std::string> own_addresses() {
   return addresses;
 }
 
-Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Duration patience) {
+Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Duration patience, const char* advice) {
   std::vector<decltype(resolve("", 0))> lists;
   std::vector<const addrinfo*> addresses;
   for (const std::string& name : names) {
@@ -158,9 +158,8 @@ Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Durat
     }
     poll_until({}, Clock::now() + kRetryPause);
   } while (Clock::now() < deadline);
-  throw Failure(
-      format("found no server at %s port %u in %g seconds: %s. Start weft_perftest there with no host argument.",
-             printable(names.front()).c_str(), port, seconds(patience), error_text(error).c_str()));
+  throw Failure(format("found no server at %s port %u in %g seconds: %s. %s", printable(names.front()).c_str(), port,
+                       seconds(patience), error_text(error).c_str(), advice));
 }
 
 Duration longest_dial(std::size_t addresses, Duration patience) {

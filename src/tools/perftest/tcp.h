@@ -23,7 +23,9 @@ namespace perftest {
 [[nodiscard]] std::vector<std::string> own_addresses();
 
 // Tries each address of a host, under each of its names, again and again, as the server may still be starting.
-[[nodiscard]] Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Duration patience);
+// `advice` ends the message of its failure.
+[[nodiscard]] Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Duration patience,
+                              const char* advice);
 // The time after which that has given up, as it finishes its last round.
 [[nodiscard]] Duration longest_dial(std::size_t addresses, Duration patience);
 
