@@ -42,7 +42,7 @@ weft_interface_attr_t ofi_interface(const Side& side) {
 TEST_P(Ofi, PutsAndGetsNeedNothingOfTheTargetsProgram) {
   run(
       [](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         for (const Layout layout : kLayouts) {
           const Bytes data = pattern(std::min(remote.longest_transfer(layout), 3 * kMiB), layout);
           remote.put(layout, data);
@@ -82,7 +82,7 @@ TEST_P(Ofi, ABufferIsCopiedIfItFitsAPacketOf16KiBAndOtherwiseGoesThroughTheCache
   constexpr std::size_t kCopied = 16 * kKiB - 48;
   run(
       [](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         for (const std::size_t length : {kCopied, kCopied + 1}) {
           remote.put(kZcopy, pattern(length, 1), 0, WEFT_REMOTE_COMPLETE);
           const weft_cache_attr_t cache = query(weft_context_query_cache, initiator.context());
@@ -103,7 +103,7 @@ TEST_P(Ofi, AtomicsAreTheProvidersWhereItHasThemAndARegistrationAsks) {
       },
       2,
       [](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         const bool is_native = initiator.rank() == 1 && ofi_interface(initiator).has_atomics != 0;
         const Remote own(remote, remote.rkey, remote.base + (initiator.rank() == 1 ? 0 : 40));
         check_posted_atomics(own);

@@ -66,7 +66,7 @@ TEST_P(Rc, ShortPutsGoInlineFewAreSignalledAndThoseWithMoreShareADoorbell) {
   constexpr int kPuts = 96;
   run(
       [&](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         for (const unsigned flags : {0U, unsigned{WEFT_MORE}}) {
           initiator.settle();
           forget_counts();

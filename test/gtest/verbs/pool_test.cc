@@ -70,7 +70,7 @@ TEST_P(Verbs, APoolThatIsRefusedAChunkTakesASmallerOne) {
 TEST_P(Rc, AShortageForTheCallersMemoryIsAnErrorThatNamesTheNeedAndTheEndpointGoesOn) {
   run(
       [](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         const Bytes data = pattern(4 * kMiB, 1);
         refuse(1, INT_MAX, ENOMEM);
         expect_error(remote.try_put(kZcopy, data, 0), WEFT_ERR_NO_MEMORY, {"cannot register 4", "ulimit -l"});
