@@ -96,6 +96,7 @@ TEST_P(EveryPathBetweenProcesses, WhatAPeerSentBeforeItEndedIsReceivedBeforeItIs
         side.barrier();
         side.barrier(kAway);
         count = side.hear<std::uint64_t>(kPartner, kAway);
+        EXPECT_GE(count, 2U);
         nap(600ms);
         // Slowly, so that the wait for links that are yet to be accepted is over long before the last message.
         std::deque<Receive> rest;

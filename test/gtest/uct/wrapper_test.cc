@@ -274,7 +274,7 @@ TEST(Wrapper, WhatAConditionThrowsEndsItsWaitAndReachesTheCaller) {
     expect_thrown([&] { worker.retry([&] { return fails_later() ? WEFT_OK : WEFT_NO_RESOURCE; }); }, WEFT_ERR_EXISTS,
                   {});
     EXPECT_EQ(calls, 9);
-    EXPECT_TRUE(worker.wait_for(kPatience, [&] { return ++calls > 9; }));
+    EXPECT_TRUE(worker.wait_for(kPatience, [&] { return calls == 11 || fails_later(); }));
   });
 }
 
