@@ -55,12 +55,23 @@ def test_two_ranks_find_each_other_across_hosts(launch, provided, tmp_path):
     assert results_in(tmp_path) == [("put_bw", "tcp", 1, 20)]
 
 
+def with_port_4000(provided, verdict):
+    """An enclosure whose firewall gives that verdict on the port, and prints its rules after a job that succeeds."""
+    rules = f"table inet t {{ chain c {{ type filter hook input priority 0; tcp dport 4000 {verdict}; }}; }}"
+    return [*provided.enclosure, "sh", "-c", f'nft "{rules}" && "$@" && nft list ruleset', "sh"]
+
+
 @mpis("ompi4")
 def test_the_port_that_is_named_carries_the_control_connection(launch, provided):
-    rules = "table inet t { chain c { type filter hook input priority 0; tcp dport 4000 counter; }; }"
-    script = f'nft "{rules}" && "$@" && nft list ruleset'
-    job = launch(2, "-t get -n 5 -p 4000", enclosure=[*provided.enclosure, "sh", "-c", script, "sh"])
+    job = launch(2, "-t get -n 5 -p 4000", enclosure=with_port_4000(provided, "counter"))
     assert job.status == 0 and "counter packets 0" not in job.output and "counter packets" in job.output
+
+
+@mpis("ompi4")
+def test_a_rank_that_a_firewall_keeps_out_is_told_to_open_a_port(launch, provided):
+    job = launch(2, "-t get -p 4000 --wait 0.1", enclosure=with_port_4000(provided, "drop"))
+    assert job.status != 0 and re.search("no server at .* port 4000 .* open a port in its host's firewall", job.output)
+    assert "Start weft_perftest" not in job.output  # which is advice for a client that has no launcher
 
 
 @mpis("ompi4")
@@ -97,7 +108,6 @@ def test_a_rank_ends_by_itself_when_the_other_fails_before_they_are_connected(pr
         2, *STATUS_OF_EACH, prefix / "bin/weft_perftest", *flags.split())
     assert dict(re.findall(r"rank (\d) ended with (\d+)", job.output)) == dict(zip("01", statuses))
     assert [cause for cause in causes if cause not in job.output] == []
-    assert "Start weft_perftest" not in job.output  # which is advice for a client that has no launcher
 
 
 @mpis("mpich5", "ompi4")
