@@ -8,25 +8,16 @@
 #include <random>
 
 #include "cache_support.h"
+#include "support/heap_in_use.h"
 #include "ucs/sys/text.h"
 
-// NOLINTBEGIN(readability-identifier-naming)
-extern "C" size_t __sanitizer_get_current_allocated_bytes();
 // A child of a process with threads starts threads of its own here.
-extern "C" const char* __tsan_default_options() { return "die_after_fork=0"; }
-// NOLINTEND(readability-identifier-naming)
+extern "C" const char* __tsan_default_options() { return "die_after_fork=0"; }  // NOLINT(readability-identifier-naming)
 
 namespace weft::ucs {
 namespace {
 
-size_t heap_in_use() {
-#if defined(WEFT_TEST_SANITIZED)
-  return __sanitizer_get_current_allocated_bytes();
-#else
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-#endif
-}
+using test::heap_in_use;
 
 TEST(AddressSpace, BothWaysOfReadingItFindTheKindsOfMemory) {
   const Pages pages(7);

@@ -17,6 +17,7 @@ test_gtest_conformance_SOURCES = \
   test/gtest/support/full_heap.h \
   test/gtest/support/harness.cc \
   test/gtest/support/harness.h \
+  test/gtest/support/heap_in_use.h \
   test/gtest/support/node.cc \
   test/gtest/support/node.h \
   test/gtest/support/operations.cc \

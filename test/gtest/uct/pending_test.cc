@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "support/harness.h"
+#include "support/heap_in_use.h"
 
 namespace weft::test {
 namespace {
@@ -271,6 +272,8 @@ TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
   const std::size_t count = path().is("ud") && is_sanitized() ? 30'000 : 200'000;
   set("WEFT_MAX_OUTSTANDING=2");
   allow(600s);  // for the guest, and for providers that are polled each millisecond
+  // The stand-in for CUDA allocates for each copy, and a sanitizer keeps what is freed resident.
+  const auto memory_in_use = path().has_gpu() && is_sanitized() ? heap_in_use : resident_bytes;
   run_each(2, [&](Side& side) {
     side.expose(pattern(count * 8, side.rank()));
     const Remote remote = side.attach();
@@ -286,11 +289,11 @@ TEST_P(EveryPath, PeersThatFloodEachOtherWithGetsBothFinishInBoundedMemory) {
     const Bytes everything = remote.get(kZcopy, count * 8);
     issue(0, count / 10);
     side.barrier();
-    const std::size_t warm = resident_bytes();
+    const std::size_t warm = memory_in_use();
     issue(count / 10, count);
     expect_ok(weft_endpoint_fence(remote, 0));
     // This leaves no room for a record of each get.
-    EXPECT_LT(resident_bytes(), warm + 4 * kMiB);
+    EXPECT_LT(memory_in_use(), warm + 4 * kMiB);
     side.barrier();
     remote.flush();
     EXPECT_TRUE(gets.done());
