@@ -67,7 +67,7 @@ TEST_P(Ofi, AWorkerReachesMemoryThatWasRegisteredBeforeItAndOutlivesIt) {
       const Bytes address = address_of(late);
       weft_endpoint_t* endpoint = nullptr;
       expect_ok(weft_connect(side.worker(), address.data(), address.size(), nullptr, &endpoint));
-      const Remote remote = Link(side, endpoint).unpack(packed_key_of(region.memory));
+      const Remote remote = Link(side, endpoint).unpack(packed_key_of(region.memory)).settled();
       EXPECT_EQ(query(weft_rkey_query, remote.rkey).native, kEveryPutAndGet);
       remote.put(kZcopy, pattern(kMiB, round));
       remote.flush();

@@ -70,7 +70,7 @@ void round_trip(Side& side, const Remote& remote, Buffer from, Buffer into, int 
 
 // Each buffer is used twice between changes.
 void use_buffers_that_get_new_pages(Side& side, bool tells) {
-  const Remote remote = side.attach();
+  const Remote remote = side.attach().settled();
   const Pages from;
   const Pages into;
   for (int way = 0; way < kWaysToRenew; ++way) {
@@ -134,7 +134,7 @@ TEST_P(Rc, ACachedRegistrationShowsPeersTheNewPages) {
   run(
       [](Side& initiator) {
         for (int round = 0; round < kRounds; ++round) {
-          const Remote remote = initiator.attach();
+          const Remote remote = initiator.attach().settled();
           expect_bytes(remote.get(kZcopy, kLength), pattern(kLength, round));
           remote.put(kZcopy, pattern(kLength, 100 + round));
           remote.flush();
@@ -161,7 +161,7 @@ TEST_P(Rc, ACachedRegistrationShowsPeersTheNewPages) {
 TEST_P(Rc, AReadOnlyBufferIsCachedForPuts) {
   run(
       [](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         const Pages pages;
         for (const int seed : {1, 2}) {
           expect_system(mprotect(pages.bytes.data(), kLength, PROT_READ | PROT_WRITE) == 0);

@@ -196,7 +196,7 @@ TEST_F(Api, ACmaTransferOfMoreThanTwoGibibytesArrivesWhole) {
   const Pages source((WEFT_IOV_MAX - 1) * kPiece + kLastPiece);
   run(
       [&](Side& initiator) {
-        const Remote remote = initiator.attach();
+        const Remote remote = initiator.attach().settled();
         const Pages scratch(kPiece);
         Bytes last(kLastPiece);
         std::vector<weft_iov_t> iov(WEFT_IOV_MAX, {scratch.bytes().data(), kPiece, nullptr});
