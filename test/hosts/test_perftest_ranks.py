@@ -69,8 +69,11 @@ def test_the_port_that_is_named_carries_the_control_connection(launch, provided)
 
 @mpis("ompi4")
 def test_a_rank_that_a_firewall_keeps_out_is_told_to_open_a_port(launch, provided):
-    job = launch(2, "-t get -p 4000 --wait 0.1", enclosure=with_port_4000(provided, "drop"))
-    assert job.status != 0 and re.search("no server at .* port 4000 .* open a port in its host's firewall", job.output)
+    # A later address fails for another reason, which is not the one to report.
+    unroutable = ("ip link add eth0 up type veth peer name eth1 && ip link set eth1 up && ip address add 10.9.9.1/32 dev eth0 && "
+                  'ip route flush table local dev eth0 && "$@"')
+    job = launch(2, "-t get -p 4000 --wait 0.1", enclosure=[*with_port_4000(provided, "drop"), "sh", "-c", unroutable, "sh"])
+    assert job.status != 0 and re.search("no server at 127.0.0.1 port 4000 .* timed out.* open a port in its host's firewall", job.output)
     assert "Start weft_perftest" not in job.output  # which is advice for a client that has no launcher
 
 

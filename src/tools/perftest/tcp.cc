@@ -147,11 +147,12 @@ Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Durat
       addresses.push_back(each);
   }
   const Time deadline = Clock::now() + patience;
-  int error = 0;
+  int error_of_first = 0;  // the address that the message names
   do {
     for (const addrinfo* address : addresses) {
       Descriptor socket(::socket(address->ai_family, SOCK_STREAM | kSocketFlags, 0));
-      error = try_connect(socket, *address, Clock::now() + std::min(kAttemptTime, patience));
+      const int error = try_connect(socket, *address, Clock::now() + std::min(kAttemptTime, patience));
+      if (address == addresses.front()) error_of_first = error;
       if (error != 0) continue;
       tune(socket);
       return socket;
@@ -159,7 +160,7 @@ Descriptor dial(const std::vector<std::string>& names, std::uint16_t port, Durat
     poll_until({}, Clock::now() + kRetryPause);
   } while (Clock::now() < deadline);
   throw Failure(format("found no server at %s port %u in %g seconds: %s. %s", printable(names.front()).c_str(), port,
-                       seconds(patience), error_text(error).c_str(), advice));
+                       seconds(patience), error_text(error_of_first).c_str(), advice));
 }
 
 Duration longest_dial(std::size_t addresses, Duration patience) {
